@@ -1,0 +1,32 @@
+"""FIND: tell diffusion-generated images from photographs with one plain classifier.
+
+Names load lazily, so that the command line answers without importing torch. Importing any of them registers FIND
+with the Auto classes of transformers.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .collator import NoiseAugmentingCollator
+    from .configuration_find import FindConfig
+    from .image_processing_find import FindImageProcessor
+    from .modeling_find import FindForImageClassification
+    from .scoring import Detector
+
+__all__ = ["Detector", "FindConfig", "FindForImageClassification", "FindImageProcessor", "NoiseAugmentingCollator"]
+
+_MODULES = {
+    "Detector": "scoring",
+    "FindConfig": "configuration_find",
+    "FindForImageClassification": "modeling_find",
+    "FindImageProcessor": "image_processing_find",
+    "NoiseAugmentingCollator": "collator",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    import_module(".auto", __name__)
+    return getattr(import_module(f".{_MODULES[name]}", __name__), name)

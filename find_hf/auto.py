@@ -1,0 +1,13 @@
+"""Importing this module registers FIND with the Auto classes of transformers."""
+
+from transformers import AutoConfig, AutoImageProcessor, AutoModelForImageClassification
+
+from .configuration_find import FindConfig
+from .image_processing_find import FindImageProcessor
+from .modeling_find import FindForImageClassification
+
+AutoConfig.register(FindConfig.model_type, FindConfig)
+AutoModelForImageClassification.register(FindConfig, FindForImageClassification)
+AutoImageProcessor.register(
+    FindConfig, image_processor_classes={"pil": FindImageProcessor, "torchvision": FindImageProcessor}
+)

@@ -1,0 +1,15 @@
+"""The `find-hf` command."""
+
+from .common import create_app, run_app
+from .detect import detect
+from .examples import examples
+from .export import export
+from .train import train
+
+app = create_app("Tell diffusion-generated images from photographs.")
+for command in (detect, train, export, examples):
+    app.command()(command)
+
+
+def main() -> None:
+    run_app(app, "find-hf")

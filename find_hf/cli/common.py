@@ -1,0 +1,71 @@
+"""What the commands share. Like them, it imports nothing heavy until a command runs."""
+
+import io
+import logging
+import os
+import sys
+from collections.abc import Sequence
+from typing import Annotated, Any, Literal
+
+import typer
+
+from ..errors import UsageError
+
+Data = Annotated[str, typer.Option(help="A folder, or a Hub data set as OWNER/NAME[@REVISION].")]
+Streaming = Annotated[bool, typer.Option("--streaming", help="Stream a Hub data set instead of downloading it.")]
+Device = Annotated[str, typer.Option(help="auto, cpu, cuda or mps.")]
+Precision = Annotated[Literal["auto", "fp32", "bf16"], typer.Option(help="auto is bf16 where the hardware has it.")]
+BatchSize = Annotated[int | None, typer.Option(min=1, help="Images scored at once.")]
+GeneratedLabel = Annotated[str | None, typer.Option(help="The model's label for generated, if its name does not say.")]
+RecipeName = Annotated[str | None, typer.Option(help="A shipped recipe's name, or a TOML file.")]
+Epochs = Annotated[int | None, typer.Option(min=1, help="Replaces the recipe's number of epochs.")]
+Backbone = Annotated[str | None, typer.Option(help="clip-vit-b16, clip-rn50 or any timm name.")]
+NoPretrained = Annotated[bool, typer.Option("--no-pretrained", help="Start the backbone from random weights.")]
+Assignments = Annotated[list[str] | None, typer.Option("--set", help="Change a recipe key, as in noise.epsilon=20.")]
+MaxSamples = Annotated[int | None, typer.Option(min=4, help="Train on a balanced sample of this many images.")]
+MicroBatch = Annotated[int | None, typer.Option(min=1, help="Images per pass; the rest of a batch is accumulated.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace a model that is already in the output folder.")]
+
+
+def create_app(summary: str) -> typer.Typer:
+    return typer.Typer(
+        help=summary,
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+
+
+def run_app(app: typer.Typer, name: str) -> None:
+    """Results go to standard output and messages to standard error. A wrong call exits with status 2."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    handler = logging.StreamHandler()
+    for package in ("find_hf", "find_benchmark"):
+        logger = logging.getLogger(package)
+        logger.handlers, logger.propagate = [handler], False
+        logger.setLevel(logging.INFO if os.environ.get("RANK", "0") == "0" else logging.WARNING)
+    try:
+        app(prog_name=name, windows_expand_args=True)
+    except (UsageError, PermissionError, NotADirectoryError, FileExistsError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2)
+
+
+def quiet_libraries() -> None:
+    """Hide the bars that transformers draws for a load or a save of under a second."""
+    from transformers.utils import logging as transformers_logging
+
+    transformers_logging.set_tqdm_hook(lambda factory, args, kwargs: factory(*args, **kwargs | {"disable": True}))
+
+
+def recipe_overrides(
+    assignments: Sequence[str] | None, epochs: int | None, backbone: str | None, no_pretrained: bool
+) -> dict[str, Any]:
+    from ..recipes import parse_overrides
+
+    named = {"epochs": epochs, "model.backbone": backbone, "model.pretrained": False if no_pretrained else None}
+    return parse_overrides(assignments or []) | {key: value for key, value in named.items() if value is not None}

@@ -1,0 +1,66 @@
+import json
+import os
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from ..saving import check_model_output
+from . import common
+
+
+def train(
+    data: common.Data,
+    output: Annotated[Path, typer.Option(help="The model's folder. An unfinished run there is resumed.")],
+    generator: Annotated[list[str] | None, typer.Option(help="Train on this subset; all by default.")] = None,
+    method: Annotated[str, typer.Option(help="An installed method.")] = "find",
+    recipe: common.RecipeName = None,
+    epochs: common.Epochs = None,
+    max_samples: common.MaxSamples = None,
+    seed: Annotated[int, typer.Option(min=0, max=2**32 - 1)] = 0,
+    backbone: common.Backbone = None,
+    no_pretrained: common.NoPretrained = False,
+    assignments: common.Assignments = None,
+    select_on: Annotated[
+        Literal["holdout", "val"] | None,
+        typer.Option(help="Choose the best epoch on a part of train (the default), or on val as the paper does."),
+    ] = None,
+    extra_real: Annotated[
+        list[Path] | None, typer.Option(exists=True, file_okay=False, help="A folder of further photographs.")
+    ] = None,
+    streaming: common.Streaming = False,
+    device: common.Device = "auto",
+    precision: Annotated[Literal["auto", "fp32", "bf16", "fp16"], typer.Option(help="Mixed precision.")] = "auto",
+    micro_batch: common.MicroBatch = None,
+    workers: Annotated[int | None, typer.Option(min=0, help="Processes that decode images.")] = None,
+    checkpoint_seconds: Annotated[float, typer.Option(min=0, help="Also save this often within an epoch.")] = 600,
+    tracker: Annotated[
+        list[str] | None, typer.Option(help="One of accelerate's trackers, such as wandb; tensorboard by default.")
+    ] = None,
+    overwrite: common.Overwrite = False,
+) -> None:
+    """Train a detector. For several processes: accelerate launch -m find_hf train ..."""
+    check_model_output(output, overwrite)
+
+    from .. import training
+    from ..data import open_data
+    from ..methods import get_method
+
+    common.quiet_libraries()
+    overrides = common.recipe_overrides(assignments, epochs, backbone, no_pretrained)
+    if select_on:
+        overrides["selection.on"] = select_on
+    job = training.Job(
+        method,
+        get_method(method).recipe(recipe, overrides),
+        open_data(data, streaming=streaming, extra_real=extra_real or ()),
+        generators=generator or (),
+        max_samples=max_samples,
+        seed=seed,
+    )
+    hardware = training.Hardware(
+        device, precision, micro_batch, workers, checkpoint_seconds, tracker or ["tensorboard"]
+    )
+    provenance = training.train(job, output, hardware, overwrite)
+    if os.environ.get("RANK", "0") == "0":
+        print(json.dumps({"model": str(output), "damaged": provenance["damaged"], **provenance["best"]}))

@@ -1,0 +1,115 @@
+"""The training collator: crop and jitter, noised copies, normalise, erase."""
+
+import os
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from PIL import Image
+from timm.data.random_erasing import RandomErasing
+from torch.utils.data import get_worker_info
+
+from .image_processing_find import FindImageProcessor
+from .images import open_image
+from .labels import GENERATED, NAMING_HELP, REAL, label_from_name
+from .noise import KINDS, add_noised_copies
+from .seeding import derive_seed, seeded
+
+_MAX_WORKERS = 1024
+
+
+class Crops(NamedTuple):
+    """A batch before its noised copies: channels-first images of 0 to 255, each with a label and a seed."""
+
+    images: torch.Tensor
+    labels: list[int]
+    seeds: list[int]
+
+
+class NoiseAugmentingCollator:
+    """Makes a batch of `pixel_values` and `labels` in which each real image is joined by a noised, "generated" copy.
+
+    An example has a `label` (or `labels`): 0 for real, 1 for generated. It also has either an `image` (Pillow, path,
+    bytes or an undecoded `datasets` image) or `pixel_values` that the processor has made. The copies follow the
+    examples. Use it for training only, since it would add copies to a test set too.
+
+    Args:
+        image_processor: The model's processor; CLIP's by default.
+        epsilon: The noise's standard deviation on the 0 to 255 scale.
+        kinds: What to add: `real` (noised reals), `fake` (noised fakes), `pure` (noise on grey, one for each real).
+        augment: Turns an RGB image into a training crop. By default the processor's centre crop.
+        erase: The probability of timm's random erasing.
+        seed: Repeats the noise. By default it is drawn from torch's generator.
+    """
+
+    def __init__(
+        self,
+        image_processor: FindImageProcessor | None = None,
+        epsilon: float = 50.0,
+        kinds: Collection[str] = ("real",),
+        *,
+        augment: Callable[[Image.Image], Image.Image] | None = None,
+        erase: float = 0.0,
+        seed: int | None = None,
+    ) -> None:
+        if not set(kinds) <= set(KINDS):
+            raise ValueError(f"kinds must be a list drawn from {KINDS}, not {kinds!r}.")
+        if not epsilon >= 0:
+            raise ValueError(f"epsilon must be 0 or more, not {epsilon}.")
+        self.image_processor = image_processor or FindImageProcessor()
+        self.epsilon, self.kinds, self.erase = epsilon, tuple(kinds), erase
+        self.augment = augment or self.image_processor.view
+        self.seed = int(torch.randint(2**62, ())) if seed is None else seed
+        # Workers get a new copy of the collator each epoch. Counting in shared memory keeps them from starting over.
+        self._calls = torch.zeros(_MAX_WORKERS + 1, dtype=torch.int64).share_memory_()
+
+    def __call__(self, examples: Sequence[Mapping[str, Any]]) -> dict[str, torch.Tensor]:
+        worker = get_worker_info()
+        slot = worker.id + 1 if worker else 0
+        self._calls[slot] += 1
+        rank = torch.distributed.get_rank() if torch.distributed.is_initialized() else os.environ.get("RANK", 0)
+        seeds = [derive_seed(self.seed, rank, slot, int(self._calls[slot]), row) for row in range(len(examples))]
+        images = [self.crop(example, seed) for example, seed in zip(examples, seeds, strict=True)]
+        return self.finish(Crops(torch.stack(images), [_label(example) for example in examples], seeds))
+
+    def crop(self, example: Mapping[str, Any], seed: int) -> torch.Tensor:
+        """The first half of the work, which needs a CPU: one example as values of 0 to 255."""
+        if "pixel_values" in example:
+            return self._denormalize(torch.as_tensor(example["pixel_values"]))
+        if "image" not in example:
+            raise ValueError(
+                f"An example needs 'image' or 'pixel_values', and has {list(example)}. "
+                "With Trainer, set remove_unused_columns=False to keep the 'image' column."
+            )
+        with seeded(seed):
+            return torch.from_numpy(np.array(self.augment(open_image(example["image"])))).permute(2, 0, 1)
+
+    def finish(self, crops: Crops) -> dict[str, torch.Tensor]:
+        """The second half, which runs on whichever device holds the crops."""
+        images, labels, seeds = add_noised_copies(*crops, self.epsilon, self.kinds)
+        pixel_values = self.image_processor.normalize_pixels(images)
+        if self.erase:
+            erase = RandomErasing(self.erase, mode="pixel", device=images.device)
+            for image, seed in zip(pixel_values, seeds, strict=True):
+                with seeded(derive_seed(seed, "erase")):
+                    erase(image)
+        return {"pixel_values": pixel_values, "labels": torch.tensor(labels).to(images.device, non_blocking=True)}
+
+    def _denormalize(self, pixel_values: torch.Tensor) -> torch.Tensor:
+        mean = torch.tensor(self.image_processor.image_mean).view(-1, 1, 1)
+        std = torch.tensor(self.image_processor.image_std).view(-1, 1, 1)
+        image = 255 * (pixel_values.squeeze(0) * std + mean)
+        if image.min() < -1 or image.max() > 256:
+            raise ValueError(
+                "pixel_values must be normalised with the mean and deviation of this collator's processor."
+            )
+        return image
+
+
+def _label(example: Mapping[str, Any]) -> int:
+    value = example["label"] if "label" in example else example["labels"]
+    label = label_from_name(value) if isinstance(value, str) else int(value)
+    if label is None or label not in (REAL, GENERATED):
+        raise ValueError(f"A label must be 0 (real) or 1 (generated), not {value!r}. {NAMING_HELP}")
+    return label

@@ -1,0 +1,49 @@
+"""FIND's configuration. This file is copied into saved models, so it imports nothing from the package."""
+
+from typing import Any
+
+from transformers import PreTrainedConfig
+
+FORMAT_VERSION = 1
+DEFAULT_BACKBONE = "vit_base_patch16_clip_quickgelu_224.openai"
+
+
+class FindConfig(PreTrainedConfig):
+    """A timm backbone under a linear head with two classes: 0 is real and 1 is generated.
+
+    Args:
+        backbone: A timm model name. OpenAI's CLIP ViTs need the `quickgelu` variants.
+        backbone_args: Further arguments of `timm.create_model`.
+        backbone_source: Repository, file and revision of the weights that the backbone started from.
+        feature_blocks: For a ViT, the blocks (counted from 1) whose class token and mean patch token feed the head.
+            Later blocks are dropped. By default the head reads the backbone's pooled output.
+        provenance: How the model was trained: data, recipe, seed and the choice of checkpoint.
+        format_version: The version of the saved format.
+    """
+
+    model_type = "find"
+
+    def __init__(
+        self,
+        backbone: str = DEFAULT_BACKBONE,
+        backbone_args: dict[str, Any] | None = None,
+        backbone_source: dict[str, str] | None = None,
+        feature_blocks: list[int] | None = None,
+        provenance: dict[str, Any] | None = None,
+        format_version: int = FORMAT_VERSION,
+        **kwargs: Any,
+    ) -> None:
+        if format_version > FORMAT_VERSION:
+            raise ValueError(f"This model has format version {format_version}. Upgrade find-hf to open it.")
+        kwargs.setdefault("id2label", {0: "real", 1: "generated"})
+        kwargs.setdefault("label2id", {name: int(index) for index, name in kwargs["id2label"].items()})
+        super().__init__(**kwargs)
+        self.backbone = backbone
+        self.backbone_args = backbone_args or {}
+        self.backbone_source = backbone_source
+        self.feature_blocks = feature_blocks
+        self.provenance = provenance
+        self.format_version = format_version
+
+
+FindConfig.register_for_auto_class()

@@ -1,0 +1,137 @@
+"""A selection of labelled images. Choosing rows never reads an image, and tables stay on disk."""
+
+import hashlib
+import tempfile
+import uuid
+import weakref
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+from datasets import ClassLabel, Dataset, Features, Image, Value
+from datasets.arrow_writer import ArrowWriter
+
+from ..labels import GENERATED, LABEL_NAMES, REAL
+from ..seeding import derive_seed
+
+FEATURES = Features(
+    {
+        "image": Image(decode=False),
+        "label": ClassLabel(names=list(LABEL_NAMES)),
+        "generator": Value("string"),
+        "id": Value("string"),
+    }
+)
+Row = dict[str, Any]
+
+
+@cache
+def _scratch() -> tempfile.TemporaryDirectory[str]:
+    return tempfile.TemporaryDirectory(prefix="find-hf-")
+
+
+def spool(rows: Iterable[Row], features: Features, batch_size: int = 1000) -> Dataset:
+    """Write rows to a temporary memory-mapped table. `Dataset.from_generator` would reuse a stale cached one."""
+    path = Path(_scratch().name) / f"{uuid.uuid4().hex}.arrow"
+    with ArrowWriter(features=features, path=str(path), writer_batch_size=batch_size) as writer:
+        for row in rows:
+            writer.write(row)
+        writer.finalize()
+    dataset = Dataset.from_file(str(path))
+    weakref.finalize(dataset, _remove, path)
+    return dataset
+
+
+def _remove(path: Path) -> None:
+    try:
+        path.unlink()
+    except OSError:  # Windows keeps a mapped file; it goes with the folder when the process ends.
+        return
+
+
+class Store(Protocol):
+    """Where the rows are: a table on disk, or shards that are streamed."""
+
+    def read(self, positions: np.ndarray) -> Iterator[Row]:
+        """These rows, in this order."""
+
+    def describe(self, positions: np.ndarray) -> Iterator[str]:
+        """Text that changes when one of these rows does."""
+
+    def shuffle(self, positions: np.ndarray, labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """A permutation of `range(len(positions))` that `read` can serve cheaply."""
+
+
+class ImageSet:
+    """Rows of a store, as dictionaries with `image` (undecoded), `label`, `generator` and `id`."""
+
+    def __init__(self, store: Store, positions: np.ndarray, labels: np.ndarray, generators: np.ndarray) -> None:
+        self.store, self.positions, self.labels, self.generators = store, positions, labels, generators
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    def __iter__(self) -> Iterator[Row]:
+        for row, generator in zip(self.store.read(self.positions), self.generators, strict=True):
+            yield row | {"generator": generator}
+
+    def select(self, indices: np.ndarray | slice) -> "ImageSet":
+        return ImageSet(self.store, self.positions[indices], self.labels[indices], self.generators[indices])
+
+    def counts(self) -> dict[str, int]:
+        return {name: int((self.labels == label).sum()) for label, name in enumerate(LABEL_NAMES)}
+
+    def shuffled(self, seed: int) -> "ImageSet":
+        return self.select(self.store.shuffle(self.positions, self.labels, np.random.default_rng(seed)))
+
+    def sample(self, limit: int | None, seed: int = 0) -> "ImageSet":
+        """At most `limit` rows: the classes in equal numbers, spread over generators and over each one's rows."""
+        if limit is None:
+            return self
+        sizes = [size for size in self.counts().values() if size]
+        each = min([limit // max(len(sizes), 1), *sizes])
+        return self.select(self._pick((each, each), derive_seed(seed, "sample")))
+
+    def hold_out(self, share: float, limit: int, seed: int) -> tuple["ImageSet", "ImageSet"]:
+        """The rest, and a share of each class that has at least one image and at most half the limit."""
+        wanted = [min(max(round(share * size), 1), limit // 2) for size in self.counts().values()]
+        held = np.zeros(len(self), dtype=bool)
+        held[self._pick(wanted, derive_seed(seed, "hold out"))] = True
+        return self.select(~held), self.select(held)
+
+    @cached_property
+    def revision(self) -> str:
+        """A hash that changes when the selection or an image in it does."""
+        digest = hashlib.sha256(self.labels.astype(np.int8).tobytes())
+        for text in self.store.describe(self.positions):
+            digest.update(text.encode() + b"\0")
+        return digest.hexdigest()[:16]
+
+    def to_dataset(self) -> Dataset:
+        """The rows as a `datasets.Dataset`. Image files are referred to; images inside shards are copied."""
+        dataset = spool(self, FEATURES, batch_size=32)
+        _KEPT.append(dataset)
+        return dataset
+
+    def _pick(self, wanted: Sequence[int], seed: int) -> np.ndarray:
+        rng = np.random.default_rng(seed)
+        picked = [np.empty(0, dtype=np.int64)]
+        for label in (REAL, GENERATED):
+            in_class = self.labels == label
+            names = sorted(set(self.generators[in_class]))
+            groups = [np.flatnonzero(in_class & (self.generators == name)) for name in rng.permutation(names)]
+            remaining = wanted[label]
+            # Smallest first: what a small generator cannot supply goes to the larger ones.
+            for done, group in enumerate(sorted(groups, key=len)):
+                count = min(len(group), remaining // (len(groups) - done))
+                remaining -= count
+                # One random row from each of `count` equal stretches, so that sorted data is covered.
+                edges = np.arange(count + 1) * len(group) // max(count, 1)
+                picked.append(group[rng.integers(edges[:-1], edges[1:])])
+        return np.sort(np.concatenate(picked))
+
+
+# Tables derived from a `Dataset` read its file without keeping the object alive, so these stay until exit.
+_KEPT: list[Dataset] = []

@@ -1,0 +1,47 @@
+"""How much of the label a file's format and size give away, before anyone looks at the picture."""
+
+import logging
+from collections.abc import Iterable
+
+import numpy as np
+from sklearn.model_selection import cross_val_score
+from sklearn.tree import DecisionTreeClassifier
+
+from ..errors import ImageError
+from ..images import FORMATS, ImageSource, peek
+
+logger = logging.getLogger(__name__)
+
+
+def file_features(source: ImageSource) -> list[float]:
+    """Format, width, height and shape, from the header alone."""
+    with peek(source) as image:
+        width, height = image.size
+        format = "JPEG" if image.format == "MPO" else image.format
+        return [*(float(format == known) for known in FORMATS), width, height, width / height, float(width == height)]
+
+
+def file_classifier() -> DecisionTreeClassifier:
+    return DecisionTreeClassifier(max_depth=4, class_weight="balanced", random_state=0)
+
+
+def warn_of_leak(examples: Iterable[tuple[ImageSource, int]]) -> float | None:
+    """The cross-validated balanced accuracy of format and size alone, with a warning if it is far above chance."""
+    features, labels = [], []
+    for source, label in examples:
+        try:
+            features.append(file_features(source))
+        except ImageError:
+            continue
+        labels.append(label)
+    folds = min(5, *np.bincount(np.array(labels, dtype=int), minlength=2))
+    if folds < 2:
+        return None
+    accuracy = float(cross_val_score(file_classifier(), features, labels, cv=folds, scoring="balanced_accuracy").mean())
+    if accuracy >= 0.8:
+        logger.warning(
+            "This data leaks its labels: file format and size alone tell %.0f%% of the images apart. A model can learn "
+            "that instead, such as JPEG against PNG. Treat both classes alike: see the matched track of find-bench.",
+            100 * accuracy,
+        )
+    return accuracy

@@ -1,0 +1,52 @@
+"""The registry of trainable methods: the entry-point group `find_hf.methods`."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from importlib.metadata import entry_points
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from .errors import UsageError
+from .recipes import Recipe, Settings, load_recipe, validate
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedModel
+
+    from .image_processing_find import FindImageProcessor
+
+GROUP = "find_hf.methods"
+
+
+@dataclass(frozen=True)
+class Method:
+    """What the trainer needs to know of a detector.
+
+    Attributes:
+        options: The keys of a recipe's `[model]` table.
+        build: Makes an untrained model and its processor from those options.
+        recipes: The folder of the method's recipes.
+        default_recipe: The one to use when none is named.
+    """
+
+    options: type[Settings]
+    build: Callable[[Any], tuple["PreTrainedModel", "FindImageProcessor"]]
+    recipes: Path
+    default_recipe: str
+
+    def recipe(self, name: str | None = None, overrides: Mapping[str, Any] | None = None) -> Recipe:
+        """A recipe with its `[model]` table checked and completed."""
+        recipe = load_recipe(name or self.default_recipe, self.recipes, overrides)
+        options = validate(self.options, recipe.model, prefix="model.")
+        return recipe.model_copy(update={"model": options.model_dump(mode="json")})
+
+
+def method_names() -> list[str]:
+    return sorted(entry_points(group=GROUP).names)
+
+
+def get_method(name: str) -> Method:
+    """Importing a method also registers its model with the Auto classes."""
+    if name not in method_names():
+        raise UsageError(f"There is no method {name!r}. Installed: {', '.join(method_names())}.")
+    method: Method = entry_points(group=GROUP)[name].load()
+    return method

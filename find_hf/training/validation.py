@@ -1,0 +1,42 @@
+"""Scoring the images on which the best epoch is chosen."""
+
+from collections.abc import Callable, Iterable
+
+import numpy as np
+import torch
+from accelerate.utils import gather_object
+from torch import nn
+from torch.nn import functional as F
+
+from ..errors import UsageError
+from ..labels import LABEL_NAMES
+from .batches import Share
+
+
+@torch.no_grad()
+def validate(
+    model: nn.Module,
+    shares: Iterable[Share],
+    to_batch: Callable[[Share], dict[str, torch.Tensor]],
+    micro_batch: int,
+) -> dict[str, float]:
+    """Metrics over the shares of all processes, with each image counted once and both classes weighing the same."""
+    model.eval()
+    rows: list[tuple[int, float, bool]] = []
+    for share in shares:
+        if share.crops:
+            batch = to_batch(share)
+            logits = torch.cat([model(pixel_values=part).logits for part in batch["pixel_values"].split(micro_batch)])
+            losses = F.cross_entropy(logits.float(), batch["labels"], reduction="none")
+            correct = logits.argmax(-1) == batch["labels"]
+            rows += zip(share.crops.labels, losses.tolist(), correct.tolist(), strict=True)
+    table = np.array(gather_object(rows), dtype=float).reshape(-1, 3)
+    if not len(table):
+        raise UsageError("None of the images held out for choosing the checkpoint can be read.")
+    classes = {name: table[table[:, 0] == label] for label, name in enumerate(LABEL_NAMES) if label in table[:, 0]}
+    return {
+        "val/images": len(table),
+        "val/loss": float(np.mean([part[:, 1].mean() for part in classes.values()])),
+        "val/balanced_accuracy": float(np.mean([part[:, 2].mean() for part in classes.values()])),
+        **{f"val/{name}_accuracy": float(part[:, 2].mean()) for name, part in classes.items()},
+    }
