@@ -3,7 +3,7 @@
 import random
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageFilter
 from timm.data.transforms import RandomResizedCropAndInterpolation
 from torchvision.transforms import ColorJitter
 
@@ -18,8 +18,14 @@ def add_grain(image: Image.Image, sigma: float, seed: int) -> Image.Image:
     return Image.fromarray(np.rint(values + sigma * noise).clip(0, 255).astype(np.uint8))
 
 
+def _with_short_side(image: Image.Image, side: int) -> Image.Image:
+    """The longer side is held to eight times as much, so that a thin strip cannot fill the memory."""
+    width, height = (min(round(length * side / min(image.size)), 8 * side) for length in image.size)
+    return image.resize((width, height), Image.Resampling.BILINEAR)
+
+
 class Augment:
-    """Crop, flip, colour jitter, grain, JPEG, in that order. It draws from the global generators, as timm does."""
+    """Resize, crop, flip, colour jitter, blur, grain, JPEG. It draws from the global generators, as timm does."""
 
     def __init__(self, settings: AugmentSettings, processor: FindImageProcessor) -> None:
         self.settings, self.processor = settings, processor
@@ -27,11 +33,15 @@ class Augment:
 
     def __call__(self, image: Image.Image) -> Image.Image:
         settings = self.settings
+        if settings.short_side:
+            image = _with_short_side(image, random.randint(*settings.short_side))
         image = self._crop(image)
         if random.random() < settings.flip:
             image = image.transpose(Image.Transpose.FLIP_LEFT_RIGHT)
         if settings.color_jitter:
             image = ColorJitter(*[settings.color_jitter] * 3)(image)
+        if settings.blur and random.random() < settings.blur:
+            image = image.filter(ImageFilter.GaussianBlur(random.uniform(0, 3)))
         if random.random() < settings.grain:
             image = add_grain(image, random.uniform(*settings.grain_sigma), random.getrandbits(63))
         if random.random() < settings.jpeg:
@@ -43,6 +53,8 @@ class Augment:
         settings = self.settings
         if settings.crop == "center":
             return self.processor.view(image)
+        if settings.crop == "random":
+            return self.processor.view(image, (random.random(), random.random()))
         if settings.crop == "resized":
             size = (self.height, self.width)
             return RandomResizedCropAndInterpolation(size, settings.crop_scale, interpolation="random")(image)

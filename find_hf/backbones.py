@@ -83,7 +83,8 @@ def _resolve(backbone: str) -> tuple[str, dict[str, Any], dict[str, Any], str | 
         except HUB_ERRORS as error:
             raise UsageError(f"Cannot read the backbone {backbone}: {error}") from error
         architecture = _with_quick_gelu(f"{architecture}.{timm_config.get('tag')}").partition(".")[0]
-        return architecture, dict(args), timm_config, name if scheme == "hf-hub" else Path(name)
+        args = {key: value for key, value in args.items() if key != "num_classes"}
+        return architecture, args, timm_config, name if scheme == "hf-hub" else Path(name)
     try:
         known = timm.is_model(name) and (timm.get_pretrained_cfg(name) or True)
     except RuntimeError:

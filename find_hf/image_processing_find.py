@@ -92,18 +92,18 @@ class FindImageProcessor(BaseImageProcessor):
         self.image_mean = list(image_mean)
         self.image_std = list(image_std)
 
-    def view(self, image: Image.Image) -> Image.Image:
-        """The part of an image that the model sees."""
+    def view(self, image: Image.Image, position: tuple[float, float] = (0.5, 0.5)) -> Image.Image:
+        """The part of an image that the model sees. `position` runs from (0, 0), top left, to (1, 1)."""
         image = to_rgb(image)
         width, height = self.crop_size["width"], self.crop_size["height"]
         if not self.do_resize:
-            left, top = max(image.width - width, 0) // 2, max(image.height - height, 0) // 2
+            left, top = int(max(image.width - width, 0) * position[0]), int(max(image.height - height, 0) * position[1])
             return crop_or_mirror(image, left, top, width, height)
-        # Resize and centre crop in one step, so that a thin strip is never enlarged along its whole length.
+        # Resize and crop in one step, so that a thin strip is never enlarged along its whole length.
         spans = []
-        for side, wanted in zip(image.size, (width, height), strict=True):
+        for side, wanted, share in zip(image.size, (width, height), position, strict=True):
             resized = max(self.size["shortest_edge"] * side // min(image.size), wanted)
-            start = round((resized - wanted) / 2)
+            start = round((resized - wanted) * share)
             spans.append((start * side / resized, (start + wanted) * side / resized))
         (x0, x1), (y0, y1) = spans
         return image.resize((width, height), self.resample, box=(x0, y0, x1, y1))

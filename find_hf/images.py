@@ -35,11 +35,16 @@ def open_image(source: ImageSource) -> Image.Image:
         return to_rgb(image)
 
 
+def stored_source(source: ImageSource) -> str | os.PathLike[str] | bytes | Image.Image:
+    if isinstance(source, Mapping):
+        return source["bytes"] if source.get("bytes") is not None else source["path"]
+    return source
+
+
 @contextmanager
 def peek(source: ImageSource) -> Iterator[Image.Image]:
     """An image with only its header read. Whatever goes wrong inside the block becomes an `ImageError`."""
-    if isinstance(source, Mapping):
-        source = source["bytes"] if source.get("bytes") is not None else source["path"]
+    source = stored_source(source)
     try:
         if isinstance(source, Image.Image):
             yield _checked(source)

@@ -35,7 +35,7 @@ def freeze_lower_layers(backbone: Any, share: float) -> None:
     if share in (0, 1):
         backbone.requires_grad_(share == 0)
         return
-    groups = group_parameters(backbone, backbone.group_matcher(coarse=False), values=True)
+    groups = group_parameters(backbone, backbone.group_matcher(coarse=False), return_values=True)
     for index in sorted(groups)[: int(share * len(groups))]:
         for parameter in groups[index]:
             parameter.requires_grad_(False)

@@ -47,11 +47,11 @@ class FindForImageClassification(PreTrainedModel):
     _supports_sdpa = True
     _no_split_modules = ["FindForImageClassification"]
 
-    def __init__(self, config: FindConfig, backbone: nn.Module | None = None) -> None:
+    def __init__(self, config: FindConfig, backbone: Any = None) -> None:
         super().__init__(config)
         if backbone is None:
             backbone = timm.create_model(config.backbone, pretrained=False, num_classes=0, **config.backbone_args)
-        self.backbone: Any = backbone
+        self.backbone = backbone
         # `from_pretrained` leaves unsaved buffers uninitialised, and not every timm model can refill its own.
         for module in backbone.modules():
             module._non_persistent_buffers_set.clear()

@@ -46,6 +46,7 @@ def writing_model(folder: Path) -> Iterator[Path]:
         yield staging
         files = sorted(staging.iterdir(), key=lambda path: path.name == _MARK)
         for file in files:
+            shutil.copymode(staging / _MARK, file)  # safetensors writes files that only their owner can read.
             _flush(file)
         (folder / _MARK).unlink(missing_ok=True)
         for pattern in ("model.safetensors*", "model-*-of-*.safetensors", "head.safetensors"):

@@ -102,13 +102,15 @@ class Detector:
 
     def prepare(self, source: LazySource) -> Inputs:
         """One image as the model's inputs. With our processor they stay bytes, and are normalised on the device."""
-        with peek(source() if callable(source) else source) as image:
-            with _one_large_image if image.width * image.height > _LARGE_PIXELS else nullcontext():
-                if isinstance(self.processor, FindImageProcessor):
-                    return {"view": torch.from_numpy(np.array(self.processor.view(image)))[None]}
-                if max(image.size) > _MAX_ASPECT * min(image.size):
-                    raise ImageError(f"{image.width} x {image.height} pixels is too thin for this model's processor")
-                return dict(self.processor(images=to_rgb(image), return_tensors="pt"))
+        with (
+            peek(source() if callable(source) else source) as image,
+            _one_large_image if image.width * image.height > _LARGE_PIXELS else nullcontext(),
+        ):
+            if isinstance(self.processor, FindImageProcessor):
+                return {"view": torch.from_numpy(np.array(self.processor.view(image)))[None]}
+            if max(image.size) > _MAX_ASPECT * min(image.size):
+                raise ImageError(f"{image.width} x {image.height} pixels is too thin for this model's processor")
+            return dict(self.processor(images=to_rgb(image), return_tensors="pt"))
 
     @torch.inference_mode()
     def score_batch(self, inputs: Inputs) -> torch.Tensor:

@@ -38,7 +38,7 @@ def create_app(summary: str) -> typer.Typer:
     )
 
 
-def run_app(app: typer.Typer, name: str) -> None:
+def run_app(app: typer.Typer, name: str, arguments: Sequence[str] | None = None) -> None:
     """Results go to standard output and messages to standard error. A wrong call exits with status 2."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
@@ -49,7 +49,7 @@ def run_app(app: typer.Typer, name: str) -> None:
         logger.handlers, logger.propagate = [handler], False
         logger.setLevel(logging.INFO if os.environ.get("RANK", "0") == "0" else logging.WARNING)
     try:
-        app(prog_name=name, windows_expand_args=True)
+        app(arguments, prog_name=name)
     except (UsageError, PermissionError, NotADirectoryError, FileExistsError) as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2)

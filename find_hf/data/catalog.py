@@ -37,6 +37,11 @@ class Catalog:
 
     def __init__(self, name: str, read: Callable[[str, Sequence[str]], dict[str, ImageSet]]) -> None:
         self.name, self._read = name, read
+        self.remote = False
+
+    def unsplit(self, generators: Sequence[str] = ()) -> dict[str, ImageSet]:
+        """The images that are in no split, and so serve any role."""
+        return self._read(UNSPLIT, [generator_name(name) for name in generators])
 
     def subsets(self, role: Role, generators: Sequence[str] = ()) -> dict[str, ImageSet]:
         """Each generator's images for a role, or only those of the generators named. It may be empty."""
@@ -134,7 +139,9 @@ def _hub_catalog(data: str, streaming: bool) -> Catalog:
         except HUB_ERRORS as error:
             raise UsageError(f"Cannot fetch {shard.name} of {repo}: {error}") from error
 
-    return _shard_catalog(f"{repo}@{info.sha}", shards, (lambda shard: shard) if streaming else download)
+    catalog = _shard_catalog(f"{repo}@{info.sha}", shards, (lambda shard: shard) if streaming else download)
+    catalog.remote = True
+    return catalog
 
 
 def _shard_catalog(name: str, shards: Sequence[Shard], prepare: Callable[[Shard], Shard]) -> Catalog:

@@ -7,7 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
-from datasets import Dataset, Features, Value, load_dataset
+from datasets import Dataset, Features, Value
+from datasets.packaged_modules.arrow.arrow import Arrow
+from datasets.packaged_modules.parquet.parquet import Parquet
 
 from ..errors import UsageError
 from ..labels import REAL
@@ -37,8 +39,9 @@ class Shard:
             return Dataset.from_file(self.location)  # Mapped where it lies, with no second copy.
         if not self.streamed:
             return Dataset.from_parquet(glob.escape(self.location), batch_size=64)
-        builder, options = ("arrow", {}) if self.name.endswith(".arrow") else ("parquet", {"batch_size": 64})
-        return load_dataset(builder, data_files=self.location, split="train", streaming=True, **options)
+        # Not `load_dataset`, which would report each shard to a download counter on another host.
+        builder, options = (Arrow, {}) if self.name.endswith(".arrow") else (Parquet, {"batch_size": 64})
+        return builder(data_files={"train": [self.location]}, **options).as_streaming_dataset("train")
 
     def tables(self) -> Iterator[tuple[pa.Table, Features]]:
         try:
@@ -140,7 +143,7 @@ def read_shards(shards: Sequence[Shard]) -> dict[str, ImageSet]:
     generators = store.generators.copy()
     names = sorted(set(generators[store.labels != REAL])) or [shards[0].generator]
     # Reals without a subset are dealt out in turn. The seed is fixed, so that everyone tests on the same subsets.
-    undealt = np.random.default_rng(derive_seed("deal")).permutation(np.flatnonzero(generators == UNDEALT))
+    undealt = sorted(np.flatnonzero(generators == UNDEALT).tolist(), key=lambda row: derive_seed("deal", row))
     generators[undealt] = np.array(names, dtype=object)[np.arange(len(undealt)) % len(names)]
     everything = ImageSet(store, np.arange(len(generators)), store.labels, generators)
     return {name: everything.select(generators == name) for name in set(generators)}

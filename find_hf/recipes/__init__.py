@@ -3,9 +3,18 @@
 import tomllib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
 from pydantic import ValidationError as PydanticError
 
 from ..errors import UsageError
@@ -31,19 +40,36 @@ class OptimizerSettings(Settings):
     lr: PositiveFloat = 1e-4
     head_lr: PositiveFloat | None = None
     momentum: Share = 0.9
+    nesterov: bool = True
+    dampening: Share = 0.0
     weight_decay: NonNegativeFloat = 0.0
     clip_norm: PositiveFloat | None = None
-    schedule: Literal["cosine", "constant"] = "cosine"
+    schedule: Literal["cosine", "constant", "step", "plateau"] = "cosine"
     warmup: Share = 0.0
+    decay: Share | None = None
+    decay_epochs: PositiveInt | None = None
+    stop_lr: NonNegativeFloat = 0.0
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.schedule in ("step", "plateau") and not (self.decay and self.decay_epochs):
+            raise ValueError(f"the {self.schedule} schedule needs decay and decay_epochs")
+        if self.stop_lr and (self.schedule != "plateau" or self.warmup):
+            raise ValueError("stop_lr needs the plateau schedule, without warm-up")
+        if self.dampening and self.nesterov:
+            raise ValueError("dampening needs nesterov = false")
+        return self
 
 
 class AugmentSettings(Settings):
-    crop: Literal["resized", "native", "center"] = "center"
+    short_side: Annotated[tuple[PositiveInt, PositiveInt], Ascending] | None = None
+    crop: Literal["resized", "native", "random", "center"] = "center"
     crop_scale: Annotated[tuple[Share, Share], Ascending] = (0.08, 1.0)
     downscale: Share = 0.0
     downscale_min: Share = 0.25
     flip: Share = 0.0
     color_jitter: Share = 0.0
+    blur: Share = 0.0
     grain: Share = 0.0
     grain_sigma: Annotated[tuple[NonNegativeFloat, NonNegativeFloat], Ascending] = (1.0, 20.0)
     jpeg: Share = 0.0

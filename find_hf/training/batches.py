@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import islice
+from typing import Any
 
 import torch
 from torch.utils.data import DataLoader, Dataset
@@ -85,5 +86,5 @@ class _Decoder(Dataset[Share]):
         return Share(Crops(torch.stack(images), labels, seeds) if kept else None, ids, damaged)
 
 
-def _unchanged(share: Share) -> Share:
+def _unchanged(share: Any) -> Any:
     return share

@@ -57,14 +57,16 @@ class Job:
             return images, self.data.load("val", self.generators).sample(self.max_samples, self.seed)
         return images.hold_out(selection.holdout, selection.max_holdout, self.seed)
 
+    def recipe_settings(self) -> dict[str, Any]:
+        recipe = self.recipe.model_dump(mode="json")
+        return recipe | {"model": {key: _without_folders(value) for key, value in recipe["model"].items()}}
+
     def settings(self) -> dict[str, Any]:
         """The job as plain data, with no local path in it."""
         training, validation = self.images
-        recipe = self.recipe.model_dump(mode="json")
-        recipe["model"] = {key: _without_folders(value) for key, value in recipe["model"].items()}
         return {
             "method": self.method,
-            "recipe": recipe,
+            "recipe": self.recipe_settings(),
             "seed": self.seed,
             "track": self.track,
             "data": self.data.name,
@@ -145,7 +147,7 @@ def train(job: Job, output: Path, hardware: Hardware = Hardware(), overwrite: bo
         workers=max(0, min(spare_cores, 2 if on_cpu else 14)) if hardware.workers is None else hardware.workers,
         pin=accelerator.device.type == "cuda",
     )
-    with _only_run_in(output, accelerator):
+    with only_run_in(output, accelerator.is_main_process):
         accelerator.init_trackers("logs" if "tensorboard" in hardware.trackers else "find-hf")
         Loop(
             accelerator,
@@ -209,15 +211,15 @@ def _differences(old: dict[str, Any], new: dict[str, Any]) -> Iterator[str]:
 
 
 @contextmanager
-def _only_run_in(output: Path, accelerator: Accelerator) -> Iterator[None]:
-    if not accelerator.is_main_process:
+def only_run_in(output: Path, is_main_process: bool) -> Iterator[None]:
+    if not is_main_process:
         yield
         return
     output.mkdir(parents=True, exist_ok=True)
     try:
         lock = FileLock(output / ".lock").acquire(timeout=0)
     except Timeout:
-        raise UsageError(f"Another run is training into {output}.") from None
+        raise UsageError(f"Another run is writing to {output}.") from None
     with lock:
         yield
 

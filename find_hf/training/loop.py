@@ -69,6 +69,8 @@ class Loop:
             self._fit_statistics(training)
         with tqdm(total=total, initial=progress.step, unit="step", disable=not accelerator.is_main_process) as bar:
             for epoch in range(progress.step // per_epoch, self.recipe.epochs):
+                if epoch and self.recipe.optimizer.lr * self._lr_factor(total) < self.recipe.optimizer.stop_lr:
+                    break
                 seed = derive_seed(self.seed, "epoch", epoch)
                 for share in self._noting_damage(
                     self.loader.shares(training.shuffled(seed), seed, progress.step % per_epoch)
@@ -83,11 +85,15 @@ class Loop:
                 self._end_epoch(epoch + 1, validation)
         self.model.load_state_dict(self.best, strict=False)
 
+    def _lr_factor(self, total: int) -> float:
+        accuracies = [record["val/balanced_accuracy"] for record in self.progress.history]
+        return lr_factor(self.recipe.optimizer, self.progress.step, total, accuracies)
+
     def _step(self, share: Share, total: int) -> None:
         progress, accelerator, settings = self.progress, self.accelerator, self.recipe.optimizer
         torch.manual_seed(derive_seed(self.seed, "step", progress.step, accelerator.process_index))
         for group in self.optimizer.param_groups:
-            group["lr"] = group["peak_lr"] * lr_factor(settings, progress.step, total)
+            group["lr"] = group["peak_lr"] * self._lr_factor(total)
         set_training_mode(self.parallel_model)
         batch = self._to_batch(self.loader, share)
         loss = accumulate_gradients(

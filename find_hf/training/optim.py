@@ -1,6 +1,7 @@
 """The optimiser and its schedule."""
 
 import math
+from collections.abc import Sequence
 
 import torch
 from torch import nn
@@ -21,14 +22,27 @@ def create_optimizer(model: nn.Module, settings: OptimizerSettings) -> torch.opt
         {"params": params, "lr": lr, "peak_lr": lr, "weight_decay": decay} for (lr, decay), params in groups.items()
     ]
     if settings.name == "sgd":
-        return torch.optim.SGD(listed, momentum=settings.momentum, nesterov=settings.momentum > 0)
+        nesterov = settings.nesterov and settings.momentum > 0
+        return torch.optim.SGD(listed, momentum=settings.momentum, dampening=settings.dampening, nesterov=nesterov)
     kind = torch.optim.AdamW if settings.name == "adamw" else torch.optim.Adam
     return kind(listed, betas=(settings.momentum, 0.999), fused=True)
 
 
-def lr_factor(settings: OptimizerSettings, step: int, total: int) -> float:
-    """The share of the peak rate at a step: timm's linear warm-up from a tenth, joined to a cosine over the run."""
+def lr_factor(settings: OptimizerSettings, step: int, total: int, accuracies: Sequence[float] = ()) -> float:
+    """The share of the peak rate at a step, given the validation accuracy of each finished epoch.
+
+    The warm-up is timm's: linear from a tenth, and joined to a cosine that spans the whole run.
+    """
     warmup = settings.warmup * total
     if step < warmup:
         return 0.1 + 0.9 * step / warmup
-    return 0.5 * (1 + math.cos(math.pi * step / total)) if settings.schedule == "cosine" else 1.0
+    if settings.schedule == "cosine":
+        return 0.5 * (1 + math.cos(math.pi * step / total))
+    factor, best, waited = 1.0, -math.inf, 0
+    if settings.schedule != "constant":
+        for accuracy in accuracies:
+            improved = settings.schedule == "plateau" and accuracy > best + 0.001
+            best, waited = (accuracy, 0) if improved else (best, waited + 1)
+            if waited == settings.decay_epochs:
+                factor, waited = factor * (settings.decay or 1), 0
+    return factor
