@@ -1,0 +1,1 @@
+"""The leaderboard: protocols, metrics, tables, Hub publishing and harness adapters."""

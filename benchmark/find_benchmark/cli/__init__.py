@@ -1,0 +1,35 @@
+"""The `find-bench` command."""
+
+import sys
+from collections.abc import Sequence
+
+from find_hf.cli.common import create_app, run_app
+
+from .report import compare, mixture, table
+from .run import run
+from .share import card, push, sample
+from .speed import speed
+
+app = create_app("Evaluate generated-image detectors, and publish the leaderboard.")
+for command in (run, table, compare, push, card, speed, mixture, sample):
+    app.command()(command)
+
+_LISTS = ("--model", "--method", "--track", "--seed", "--train-on", "--test-on", "--epsilon", "--set")
+
+
+def spread_lists(arguments: Sequence[str]) -> list[str]:
+    """Read `--model a b` as `--model a --model b`, which is the only form that the parser knows."""
+    spread: list[str] = []
+    option = ""
+    for argument in arguments:
+        if argument.startswith("-"):
+            option = argument
+        elif option in _LISTS and spread[-1] != option:
+            spread.append(option)
+        spread.append(argument)
+    return spread
+
+
+def main() -> None:
+    arguments = sys.argv[1:]
+    run_app(app, "find-bench", spread_lists(arguments) if arguments[:1] in (["run"], ["speed"]) else None)

@@ -1,0 +1,97 @@
+"""The commands that prepare things for others: the Hub repository, model cards and the sample."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from find_hf.cli import common
+from find_hf.errors import UsageError
+
+from . import options
+
+
+def push(
+    results: options.Results,
+    repo_id: Annotated[str, typer.Argument(help="The data set repository, as OWNER/NAME.")],
+    space: Annotated[str | None, typer.Option(help="Also publish the HTML page to this static Space.")] = None,
+    public: Annotated[bool, typer.Option("--public", help="Make a new repository public.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Write the files to DIR/dry-run and send none.")] = False,
+) -> None:
+    """Publish scores and tables, merged with those already in the repository."""
+    from ..results import read_results
+
+    stored = read_results(results)
+
+    from .. import publish
+
+    if dry_run:
+        print(*publish.preview(stored, repo_id, results / "dry-run", space), sep="\n")
+    else:
+        print(*publish.push(stored, repo_id, public=public, space_id=space), sep="\n")
+
+
+def card(
+    results: options.Results,
+    output: Annotated[Path, typer.Option(help="Where README.md and .eval_results go, such as the model's folder.")],
+    model: Annotated[str | None, typer.Option(help="The model to describe: a folder, a Hub id or default.")] = None,
+    recipe: Annotated[str | None, typer.Option(help="Describe a recipe instead of a model.")] = None,
+    method: Annotated[str, typer.Option(help="The recipe's method.")] = "find",
+    backbone: common.Backbone = None,
+    name: Annotated[str | None, typer.Option(help="The card's title.")] = None,
+    license: Annotated[str, typer.Option(help="A Hub licence id. GenImage needs the default.")] = "cc-by-nc-sa-4.0",
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the card that is there.")] = False,
+) -> None:
+    """Write a model card from the results in DIR."""
+    if (model is None) == (recipe is None):
+        raise UsageError("Give either --model or --recipe.")
+    if (output / "README.md").exists() and not overwrite:
+        raise UsageError(f"{output} already has a README.md. Pass --overwrite to replace it.")
+
+    from find_hf.loading import locate_model, model_hash
+    from find_hf.methods import get_method
+
+    from ..boards import measure
+    from ..cards import Card
+    from ..entrants import read_provenance
+    from ..results import read_results
+
+    stored, base_model = read_results(results), None
+    if model is not None:
+        folder = locate_model(model)
+        if (record := read_provenance(folder)) is None:
+            raise UsageError(f"{model} has no training record, so it was not trained with find-hf.")
+        weights = model_hash(folder)
+        own = [result for result in stored if result.header.entrant.weights_sha256 == weights]
+        if not own:
+            raise UsageError(f"{results} has no results for these weights. Test them with find-bench run --model.")
+        base_model = (json.loads((folder / "config.json").read_bytes()).get("backbone_source") or {}).get("repo")
+    else:
+        overrides = common.recipe_overrides([], None, backbone, False)
+        record = {"method": method, "recipe": get_method(method).recipe(recipe, overrides).model_dump(mode="json")}
+        trained = [result for result in stored if result.header.entrant.kind == "method"]
+        own = [r for r in trained if record.items() <= (r.header.entrant.provenance or {}).items()]
+    controls = [result for result in stored if result.header.entrant.kind == "control"] if own else []
+    title = name or f"{record['method']} ({record['recipe']['name']})"
+    for file, text in Card(title, record, measure([*own, *controls]), base_model, license).files().items():
+        (output / file).parent.mkdir(parents=True, exist_ok=True)
+        (output / file).write_text(text, encoding="utf-8", newline="\n")
+        print(output / file)
+
+
+def sample(
+    output: Annotated[Path, typer.Argument(help="The folder for sample/ and photos/.")],
+    source: Annotated[str, typer.Option(help="Serves OWNER/REPO/COMMIT/PATH.")] = "https://raw.githubusercontent.com",
+) -> None:
+    """Download the sample behind the docs' figures (157 MB, for research use only) and check its hashes."""
+    from ..sample import rebuild
+
+    problems = list(rebuild(output, source))
+    for problem in problems:
+        print(problem, file=sys.stderr)
+    if problems:
+        print(f"{len(problems)} files are missing or wrong. Rerun to try them again.", file=sys.stderr)
+        raise typer.Exit(1)
+    print(output)

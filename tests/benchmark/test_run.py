@@ -1,0 +1,242 @@
+import csv
+import io
+import json
+import shutil
+import tracemalloc
+from functools import partial
+
+import pytest
+from find_benchmark import cells
+from find_benchmark.results import read_results
+from find_benchmark.runner import Plan, run
+from helpers import QUICK, json_lines, picture, save_tiny_model, two_processes, write_classes
+from test_data import FULL, PINNED, full_mirror
+from test_detect import stock_vit
+from transformers import ViTConfig
+
+from find_hf import Detector
+from find_hf.data import open_data
+from find_hf.images import encode
+
+METHOD = ["--method", "find", *QUICK, "--epochs=1"]
+
+
+@pytest.fixture
+def bench(cli, genimage, tmp_path):
+    """Run, and return the leaderboard's CSV rows for detectors other than the control."""
+
+    def run(*arguments, data=genimage, control=False):
+        done = cli(
+            "find-bench",
+            "run",
+            "--data",
+            data,
+            "--output",
+            tmp_path / "out",
+            "--precision=fp32",
+            "--device=cpu",
+            *arguments,
+        )
+        assert done.code == 0 and "not GenImage scores" in done.out, done.err
+        rows = csv.DictReader(io.StringIO(cli("find-bench", "table", tmp_path / "out", "--format=csv").out))
+        return [row for row in rows if (row["kind"] == "control") == control]
+
+    return run
+
+
+@pytest.fixture
+def scored(monkeypatch):
+    """Counts the images that a model is given."""
+    seen, prepare = [], Detector.prepare
+    monkeypatch.setattr(Detector, "prepare", lambda self, source: seen.append(1) or prepare(self, source))
+    return seen
+
+
+def scores(folder):
+    results = [result for result in read_results(folder) if result.header.entrant.kind != "control"]
+    return {(r.header.test_subset, r.header.track, row.id): row.score for r in results for row in r.rows()}
+
+
+def test_the_matrix(bench, scored, tmp_path, genimage):
+    rows = bench(*METHOD)
+    assert [(row["train_subset"], row["track"], row["test_subset"]) for row in rows] == [
+        (train, track, test)
+        for train in ("sd14", "ldm")
+        for track in ("raw", "matched")
+        for test in ("sd14", "biggan", "ldm")
+    ]
+    assert len({row["weights_sha256"] for row in rows}) == 2 and {row["train_track"] for row in rows} == {"raw"}
+    result = next(r for r in read_results(tmp_path / "out") if r.header.entrant.kind == "method")
+    assert result.header.entrant.provenance["recipe"]["name"] == "quick" and result.header.hardware
+    assert all("/val/" in row.id for row in result.rows())
+    assert not any(str(genimage.parent) in path.read_text() for path in tmp_path.rglob("*.jsonl"))
+
+    scored.clear()
+    assert bench(*METHOD) == bench(*METHOD, "--protocol=sd14") == rows and not scored
+    assert len(bench(*METHOD, "--protocol=sd14", "--train-track=matched", "--track=raw")) == len(rows) + 3
+    assert len(list((tmp_path / "out/models").iterdir())) == 3
+
+
+def test_the_control_wins_raw_and_not_matched(bench, tiny_model):
+    rows = bench("--model", tiny_model, "--test-on", "sd14", control=True)
+    assert {row["track"]: float(row["balanced_accuracy"]) for row in rows} == {"raw": 100, "matched": 50}
+
+
+def test_the_command_the_run_and_the_table_agree(bench, cli, tiny_model, genimage, tmp_path):
+    """Pitfall: the benchmark's preprocessing is not the one that users get."""
+    (row,) = bench("--model", tiny_model, "--track=raw", "--test-on=ldm")
+    detected = json_lines(
+        cli("find-hf", "detect", genimage / "ldm/val", "--model", tiny_model, "--format=jsonl", "--precision=fp32").out
+    )
+    assert list(scores(tmp_path / "out").values()) == pytest.approx([found["score"] for found in detected], abs=1e-5)
+    right = [(found["label"] == "generated") == ("/ai/" in found["path"]) for found in detected]
+    assert float(row["accuracy"]) == pytest.approx(100 * sum(right) / 11, abs=1e-3)
+
+
+def test_changes_never_reuse_old_scores(bench, scored, tmp_path):
+    data, model = write_classes(tmp_path / "data/val", 3, 3).parent, save_tiny_model(tmp_path / "model")
+
+    def run(*arguments):
+        scored.clear()
+        return len(bench("--model", model, "--track=raw", *arguments, data=data)), len(scored)
+
+    assert run() == (1, 6) and run() == (1, 0)
+    save_tiny_model(model, seed=1)
+    assert run() == (1, 6)
+    settings = json.loads((model / "preprocessor_config.json").read_text())
+    (model / "preprocessor_config.json").write_text(json.dumps(settings | {"do_resize": False}))
+    assert run() == (1, 6)
+    picture(99).save(data / "val/ai/f000.png")
+    assert run() == (1, 6)
+    assert run("--precision=bf16") == (2, 6)
+
+
+def test_models_with_one_name_are_both_kept(bench, cli, tmp_path):
+    models = [save_tiny_model(tmp_path / str(seed) / "model", seed) for seed in range(2)]
+    assert len(bench("--model", *models, "--track=raw", "--test-on=ldm")) == 2
+    assert cli("find-bench", "table", tmp_path / "out").out.count("| model \\[") == 2 * 3
+
+
+def test_a_killed_run_resumes_inside_a_cell(bench, scored, tiny_model, tmp_path, monkeypatch):
+    options = ["--model", tiny_model, "--track=raw", "--test-on=ldm"]
+    bench(*options)
+    expected = scores(tmp_path / "out")
+    shutil.rmtree(tmp_path / "out")
+    monkeypatch.setattr(cells, "CHUNK", 4)
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        line, until_failure = cells._line, iter(range(9, -1, -1))
+        patch.setattr(cells, "_line", lambda *row: 1 / next(until_failure) and line(*row))
+        bench(*options)
+    (unfinished,) = tmp_path.rglob("*.unfinished")
+    unfinished.write_bytes(unfinished.read_bytes() + b'{"id": "half a li')
+    scored.clear()
+    bench(*options)
+    assert len(scored) == 3 and scores(tmp_path / "out") == pytest.approx(expected, abs=1e-6)
+
+
+def test_two_processes_count_each_image_once(bench, genimage, tiny_model, tmp_path):
+    options = [
+        "--model",
+        tiny_model,
+        *METHOD,
+        "--train-on=ldm",
+        "--test-on=ldm",
+        "--batch-size=4",
+        "--set=optimizer.name=sgd",
+    ]
+    bench(*options)
+    two_processes("-m", "find_benchmark", "run", "--data", genimage, "--output", tmp_path / "two", *options)
+
+    def rows(folder):
+        return {(r.header.entrant.title, r.header.track): list(r.rows()) for r in read_results(tmp_path / folder)}
+
+    one, two = rows("out"), rows("two")
+    assert one.keys() == two.keys() and len(two) == 6
+    for key, shared in two.items():
+        assert [row.id for row in shared] == [row.id for row in one[key]] and len({row.id for row in shared}) == 11
+        assert [row.score for row in shared] == pytest.approx([row.score for row in one[key]], abs=1e-4)
+
+
+def test_a_hub_classifier_on_streamed_hub_data(bench, hub, tmp_path):
+    for part in stock_vit("artificial", "human"):
+        part.save_pretrained(tmp_path / "vit")
+    hub.add("model", "someone/vit", {path.name: path.read_bytes() for path in (tmp_path / "vit").iterdir()})
+    hub.add("dataset", FULL, full_mirror(), PINNED[FULL])
+    rows = bench("--model=someone/vit", "--streaming", "--test-on=adm", "--max-test-samples=10", data=FULL)
+    assert [(row["detector"], row["real"], row["generated"]) for row in rows] == [("someone/vit", "5", "5")] * 2
+    assert not [path for _, path in hub.requests if "/train/" in path]
+
+
+def test_one_class_and_a_damaged_file(bench, tiny_model, tmp_path):
+    data = write_classes(tmp_path / "photos", 4, 0, names=("real", "fake"))
+    (data / "real/cut.jpg").write_bytes(encode(picture(), "JPEG")[:-90])
+    rows = bench("--model", tiny_model, "--track", "all", data=data)
+    assert len(rows) == 13 and {(row["real"], row["unscored"], row["auc"]) for row in rows} == {("4", "1", "")}
+
+
+def test_memory_stays_flat(bench, tiny_model, tmp_path):
+    def peak(count):
+        data = tmp_path / str(count)
+        (data / "real").mkdir(parents=True)
+        for index in range(count):
+            picture(size=(200, 200)).save(data / f"real/{index}.bmp")
+        tracemalloc.start()
+        run(Plan(open_data(data), models=[str(tiny_model)]), tmp_path / "out")
+        used = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return used
+
+    small = peak(30)
+    assert peak(300) < small + 270 * 120_000 / 20  # A twentieth of the added files.
+
+
+def test_ablations(bench, tmp_path):
+    options = [*QUICK, "--epochs=1", "--train-on=ldm", "--test-on=ldm", "--track=raw"]
+    bench("--ablate=noise", *options)
+    bench("--ablate=epsilon", "--epsilon", "0", "20", "50", *options)
+    trained = [r.header.entrant for r in read_results(tmp_path / "out") if r.header.entrant.kind == "method"]
+    noises = sorted(
+        (e.provenance["recipe"]["noise"]["epsilon"], "+".join(e.provenance["recipe"]["noise"]["kinds"]))
+        for e in trained
+    )
+    assert noises == [(20, "real"), *((50, kinds) for kinds in ["", "fake", "fake+real", "pure", "pure+real", "real"])]
+    assert (
+        len({entrant.weights_sha256 for entrant in trained}) == 7
+        and (tmp_path / "out/epsilon.png").stat().st_size > 10_000
+    )
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ([], "Name a --method"),
+        (METHOD, "no train split apart from its test images"),
+        (["--model=default", "--track=sharp"], "no track 'sharp'"),
+        (["--model=default", "--max-samples=8"], "--max-test-samples"),
+    ],
+)
+def test_wrong_calls(cli, tmp_path, arguments, message):
+    done = cli(
+        "find-bench", "run", "--data", write_classes(tmp_path / "data", 4, 4), "--output", tmp_path / "out", *arguments
+    )
+    assert done.code == 2 and message in done.err
+
+
+def test_speed_reports_every_repeat(cli, tiny_model, tmp_path, monkeypatch):
+    monkeypatch.setattr("find_benchmark.speed.ViTConfig", partial(ViTConfig, num_hidden_layers=0))
+    done = cli(
+        "find-bench",
+        "speed",
+        "--model",
+        tiny_model,
+        "--seconds=0",
+        "--repeats=2",
+        "--batch-size=2",
+        "--output",
+        tmp_path / "s.json",
+    )
+    rows = json.loads((tmp_path / "s.json").read_text())["rows"]
+    assert done.code == 0 and "| tiny |" in done.out
+    assert [{kind: len(rates) for kind, rates in row["images_per_second"].items()} for row in rows] == [
+        {"model": 2, "files": 2}
+    ] * 2

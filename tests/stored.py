@@ -1,0 +1,24 @@
+"""Score files with known contents."""
+
+from find_benchmark.results import Entrant, Header, ImageScore, digest, write_result
+
+from find_hf.methods import get_method
+
+PAPER = get_method("find").recipe("paper").model_dump(mode="json")
+
+
+def store(folder, detector, right, *, train="", seed=0, test="sd14", track="raw", size=20, **fields):
+    """A result in which the first `right` of `size` images, real and generated in turn, get the right verdict."""
+    entrant = Entrant(
+        detector=detector,
+        kind="method" if train else "model",
+        weights_sha256=digest([detector, train, seed]),
+        train_subset=train,
+        train_track="raw",
+        seed=seed,
+        provenance={"method": "find", "recipe": PAPER} if train else None,
+    )
+    defaults = {"data": "set", "data_revision": test, "precision": "fp32", "hardware": "any"}
+    header = Header(entrant=entrant, test_subset=test, track=track, images=size, **defaults | fields)
+    rows = (ImageScore(id=f"{n}.png", label=n % 2, score=0.9 if n % 2 == (n < right) else 0.1) for n in range(size))
+    return write_result(folder / header.file_name(header.key), header, (row.line() for row in rows))
