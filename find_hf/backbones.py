@@ -32,14 +32,11 @@ def build_find(
     native_crop: bool = False,
 ) -> tuple[FindForImageClassification, FindImageProcessor]:
     """A model with an untrained head, and the processor that suits its backbone."""
-    name, args, timm_config, location = _resolve(backbone)
-    args |= backbone_args or {}
-    weights, source = _find_weights(name, location) if pretrained else (None, None)
-    network = create_backbone(name, args, weights, timm_config)
-    config = FindConfig(backbone=name, backbone_args=args, backbone_source=source, feature_blocks=feature_blocks)
+    network, described = load_backbone(backbone, pretrained, backbone_args)
+    config = FindConfig(**described, feature_blocks=feature_blocks)
 
     data = resolve_model_data_config(network)
-    size = args.get("img_size", data["input_size"][1:])
+    size = config.backbone_args.get("img_size", data["input_size"][1:])
     height, width = (size, size) if isinstance(size, int) else size
     processor = FindImageProcessor(
         do_resize=not native_crop,
@@ -52,7 +49,16 @@ def build_find(
     try:
         return FindForImageClassification(config, network), processor
     except ValueError as error:
-        raise UsageError(f"{name}: {error}") from error
+        raise UsageError(f"{backbone}: {error}") from error
+
+
+def load_backbone(backbone: str, pretrained: bool, args: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+    """A timm network without its classifier, and the configuration fields that rebuild it offline."""
+    name, own_args, timm_config, location = _resolve(backbone)
+    args = own_args | (args or {})
+    weights, source = find_weights(name, location) if pretrained else (None, None)
+    network = create_backbone(name, args, weights, timm_config)
+    return network, {"backbone": name, "backbone_args": args, "backbone_source": source}
 
 
 def create_backbone(
@@ -61,7 +67,8 @@ def create_backbone(
     overlay = dict(timm_config or {})
     if weights is not None:
         overlay |= {"state_dict": _read_image_tower(weights), "source": None, "custom_load": False}
-    network = timm.create_model(name, pretrained=bool(weights), num_classes=0, pretrained_cfg_overlay=overlay, **args)
+    args = {"num_classes": 0, **args}
+    network = timm.create_model(name, pretrained=bool(weights), pretrained_cfg_overlay=overlay, **args)
     network.pretrained_cfg.pop("state_dict", None)
     return network
 
@@ -101,7 +108,7 @@ def _with_quick_gelu(name: str) -> str:
     return variant if variant in timm.list_pretrained() else name
 
 
-def _find_weights(name: str, location: str | Path | None) -> tuple[Path, dict[str, str] | None]:
+def find_weights(name: str, location: str | Path | None) -> tuple[Path, dict[str, str] | None]:
     causes = []
     for file in _WEIGHT_FILES:
         if isinstance(location, Path) and (location / file).is_file():

@@ -45,8 +45,10 @@ def load_model(model: str | os.PathLike[str]) -> tuple[PreTrainedModel, Any]:
     """An image classifier in fp32 with all of its weights, and its processor."""
     folder = locate_model(model)
     try:
-        if json.loads((folder / "config.json").read_bytes()).get("model_type") not in CONFIG_MAPPING:
-            for name in method_names():
+        kind = json.loads((folder / "config.json").read_bytes()).get("model_type")
+        # Importing a method registers its model. The one named like the model is the likeliest.
+        for name in sorted(method_names(), key=lambda name: name != kind):
+            if kind not in CONFIG_MAPPING:
                 get_method(name)
         processor = AutoImageProcessor.from_pretrained(folder, trust_remote_code=False)
         if (folder / HEAD_FILE).is_file():

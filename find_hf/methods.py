@@ -1,6 +1,6 @@
 """The registry of trainable methods: the entry-point group `find_hf.methods`."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from importlib.metadata import entry_points
 from pathlib import Path
@@ -50,3 +50,14 @@ def get_method(name: str) -> Method:
         raise UsageError(f"There is no method {name!r}. Installed: {', '.join(method_names())}.")
     method: Method = entry_points(group=GROUP)[name].load()
     return method
+
+
+def share_overrides(names: Sequence[str], overrides: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
+    """Each method's overrides. A `[model]` key goes to the methods that have it, or to all if none has."""
+    fields = {name: {f"model.{field}" for field in get_method(name).options.model_fields} for name in names}
+
+    def applies(key: str, name: str) -> bool:
+        owners = [other for other in names if ".".join(key.split(".")[:2]) in fields[other]]
+        return name in owners or not owners
+
+    return {name: {key: value for key, value in overrides.items() if applies(key, name)} for name in names}

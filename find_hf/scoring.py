@@ -59,7 +59,7 @@ class Detector:
         self.batch_size = batch_size or (8 if self.device.type == "cpu" else 128)
         self.config, self.processor = model.config, processor
         self._generated = torch.tensor(_generated_classes(model.config.id2label, generated_label), device=self.device)
-        self._model = prepare_for_inference(model, self.device, self.precision)
+        self.model = prepare_for_inference(model, self.device, self.precision)
         self._compiled = torch.compile(self._forward, dynamic=False) if compile else None
         self._copy_stream = torch.cuda.Stream(self.device) if self.device.type == "cuda" else None
 
@@ -127,7 +127,7 @@ class Detector:
         if "view" in inputs:
             inputs = {"pixel_values": self.processor.normalize_pixels(inputs["view"].permute(0, 3, 1, 2))}
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self.precision == "bf16"):
-            logits = self._model(**inputs).logits
+            logits = self.model(**inputs).logits
         return logits.float().softmax(-1)[:, self._generated].sum(-1)
 
     def _try_prepare(self, source: LazySource) -> Inputs | ImageError:

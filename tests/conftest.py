@@ -80,3 +80,17 @@ def cli(capsys, monkeypatch):
         return SimpleNamespace(code=stop.value.code or 0, out=out, err=err)
 
     return run
+
+
+@pytest.fixture(scope="session")
+def pixel_model(tmp_path_factory):
+    from tiny_diffusion import save_pixel_model
+
+    return save_pixel_model(tmp_path_factory.mktemp("diffusion") / "pixels")
+
+
+@pytest.fixture(scope="session")
+def latent_model(tmp_path_factory):
+    from tiny_diffusion import save_stable_diffusion
+
+    return save_stable_diffusion(tmp_path_factory.mktemp("diffusion") / "latents")

@@ -11,6 +11,11 @@ from safetensors.torch import load_file
 from find_hf.backbones import build_find
 
 TINY_ARGS = {"img_size": 32, "patch_size": 8, "embed_dim": 32, "depth": 2, "num_heads": 2}
+TINY_CLIP = {
+    "embed_dim": 16,
+    "vision_cfg": {"image_size": 32, "layers": 3, "width": 32, "head_width": 16, "patch_size": 8},
+    "text_cfg": {"width": 16, "heads": 2, "layers": 1},
+}
 TINY = ["--no-pretrained", *(f"--set=model.backbone_args.{key}={value}" for key, value in TINY_ARGS.items())]
 QUICK = ["--recipe", "quick", "--precision", "fp32", *TINY]
 

@@ -1,4 +1,4 @@
-"""Tests that download CLIP. Each runs in a process of its own, since the others never leave loopback."""
+"""Tests that download real weights. Each runs in a process of its own, since the others never leave loopback."""
 
 from helpers import python
 
@@ -37,6 +37,50 @@ piped = pipeline("image-classification", model=str(folder / "model"), device="cp
 assert [{r["label"]: r["score"] for r in rows}["generated"] for rows in piped] == pytest.approx(scores, abs=1e-4)
 print("same")
 """
+REAL_DIFFUSION = """
+import shutil, sys, torch
+from pathlib import Path
+from diffusers import DDIMScheduler
+from huggingface_hub import snapshot_download
+from find_baselines import dire, lare2
+from find_baselines.diffusion import load_diffusion
+from find_hf.examples import photograph
+from find_hf.images import open_image
+
+torch.set_grad_enabled(False)
+small = {"backbone": "test_resnet", "pretrained": False, "cache": False}
+photos = [open_image(photograph(name)) for name in ("china", "flower")]
+
+model, processor = dire.build(dire.Options(**small, reconstruction_model="google/ddpm-cifar10-32"))
+ddpm = load_diffusion("google/ddpm-cifar10-32", model.config.reconstruction_revision, "")
+scheduler, samples = DDIMScheduler(), torch.randn(2, 3, 32, 32, generator=torch.Generator().manual_seed(0))
+scheduler.set_timesteps(20)
+for timestep in scheduler.timesteps:
+    noise = ddpm.unet(samples, timestep).sample
+    samples = scheduler.step(noise, timestep, samples, use_clipped_model_output=True).prev_sample
+for images in (samples, processor(photos, return_tensors="pt").pixel_values):
+    print(model.error_maps(images).float().mean().item())
+
+folder = Path(shutil.copytree(sys.argv[1], sys.argv[2]))
+vae = snapshot_download("stabilityai/sd-vae-ft-mse", allow_patterns=["config.json", "*.safetensors"])
+shutil.copytree(vae, folder / "vae", dirs_exist_ok=True)
+latent = load_diffusion(str(folder), None, "")
+model, processor = dire.build(dire.Options(**small, reconstruction_model=str(folder), image_size=56, steps=2))
+images = processor(photos, return_tensors="pt").pixel_values
+states = latent.encode(images)
+assert states.shape == (2, 4, 8, 8) and 0.5 < states.std() < 1.5, states.std()
+assert (latent.decode(states) - images).abs().mean() < 0.15
+assert model.error_maps(images).shape == (2, 3, 64, 64)
+model, processor = lare2.build(lare2.Options(**small, reconstruction_model=str(folder), image_size=56))
+assert model(**processor(photos, return_tensors="pt")).logits.isfinite().all()
+"""
+
+
+def test_the_real_ddpm_prefers_its_own_samples_and_the_real_vae_fits(real_hub, latent_model, tmp_path):
+    own, photographs = map(
+        float, python("-c", REAL_DIFFUSION, latent_model, tmp_path / "sd", env=real_hub).stdout.split()
+    )
+    assert own < photographs
 
 
 def test_features_equal_open_clips(real_hub):

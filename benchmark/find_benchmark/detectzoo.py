@@ -1,7 +1,8 @@
-"""DetectZoo in both directions. Importing this module registers "find" there; it needs the `detectzoo` extra."""
+"""DetectZoo in both directions. Importing this module registers "find", "dire" and "lare2" there."""
 
 import hashlib
 import inspect
+import json
 import math
 import os
 import tempfile
@@ -15,7 +16,7 @@ from PIL import Image
 
 from find_hf.errors import ImageError, UsageError
 from find_hf.images import encode, peek, stored_source
-from find_hf.loading import DEFAULT
+from find_hf.loading import DEFAULT, locate_model
 from find_hf.runtime import pick_device
 from find_hf.scoring import Detector, LazySource
 
@@ -73,8 +74,27 @@ class FindDetector(detectzoo.BaseDetector):
         return self._detector
 
 
-if "find" not in detectzoo.list_detectors():
-    register_detector("find")(FindDetector)
+class ReconstructionDetector(FindDetector):
+    """DIRE or LaRE², which come without weights."""
+
+    def __init__(self, checkpoint: str | os.PathLike[str], **options: Any) -> None:
+        kind = json.loads((locate_model(checkpoint) / "config.json").read_bytes()).get("model_type")
+        if kind != self.name:
+            raise UsageError(f"{checkpoint} is a {kind} model. Train one with find-hf train --method {self.name}.")
+        super().__init__(checkpoint, **options)
+
+
+class DireDetector(ReconstructionDetector):
+    pass
+
+
+class Lare2Detector(ReconstructionDetector):
+    pass
+
+
+for _name, _class in {"find": FindDetector, "dire": DireDetector, "lare2": Lare2Detector}.items():
+    if _name not in detectzoo.list_detectors():
+        register_detector(_name)(_class)
 
 
 class ZooScorer:

@@ -15,6 +15,7 @@ from find_hf.methods import get_method
 from find_hf.saving import is_finished_model
 from find_hf.scoring import Detector
 from find_hf.training import Hardware, Job, train
+from find_hf.training.job import without_folders
 
 from .cells import Scorer
 from .control import CONTROL, SAMPLE_PER_SUBSET, Control
@@ -54,6 +55,7 @@ class Variant:
         """The recipe's name and all that differs from it, as in `quick, noise.epsilon=20`."""
         plain = dict(flat_items(replace(job, recipe=get_method(self.method).recipe(self.recipe)).recipe_settings()))
         changes = {key: value for key, value in flat_items(job.recipe_settings()) if plain.get(key) != value}
+        changes.pop("model.reconstruction_model", None)  # Every result names that anyway.
         if job.max_samples:
             changes["max_samples"] = job.max_samples
         return ", ".join(
@@ -75,6 +77,7 @@ def trained(variant: Variant, job: Job, models: Path, hardware: Hardware, batch_
         train_subset=job.generators[0],
         train_track=job.track,
         seed=job.seed,
+        reconstruction_model=_reconstruction_model(folder),
         provenance=read_provenance(folder),
     )
     origin = digest([job.recipe_settings(), entrant.recipe, job.track, job.seed])
@@ -99,6 +102,7 @@ def finished(model: str, hardware: Hardware, batch_size: int | None, generated_l
         train_track=known.get("track", ""),
         seed=known.get("seed"),
         generated_label=generated_label,
+        reconstruction_model=_reconstruction_model(folder),
         provenance=provenance,
     )
     origin = str(folder.resolve()) if local else model
@@ -120,6 +124,12 @@ def _loader(folder: Path, hardware: Hardware, batch_size: int | None, label: str
 def read_provenance(folder: Path) -> dict[str, Any] | None:
     provenance = json.loads((folder / "config.json").read_bytes()).get("provenance")
     return provenance if isinstance(provenance, dict) and "data_revision" in provenance else None
+
+
+def _reconstruction_model(folder: Path) -> str:
+    config = json.loads((folder / "config.json").read_bytes())
+    name = config.get("reconstruction_model")
+    return f"{without_folders(name)}@{config.get('reconstruction_revision')}" if name else ""
 
 
 def flat_items(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

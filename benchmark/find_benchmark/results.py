@@ -41,12 +41,14 @@ class Entrant(BaseModel):
     train_track: str = ""
     seed: int | None = None
     generated_label: str | None = None
+    reconstruction_model: str = ""
     provenance: dict[str, Any] | None = None
 
     @property
     def title(self) -> str:
         trained_on = f"trained on {self.train_track}" if self.train_track not in ("", "raw") else ""
-        details = ", ".join(filter(None, [self.recipe, trained_on])) if self.kind == "method" else ""
+        own = [self.recipe, trained_on] if self.kind == "method" else []
+        details = ", ".join(filter(None, [*own, self.reconstruction_model.partition("@")[0]]))
         return f"{self.detector} ({details})" if details else self.detector
 
 

@@ -1,5 +1,6 @@
 """Timing detectors side by side with a stock ViT-B/16 in transformers' pipeline."""
 
+import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -8,7 +9,6 @@ from itertools import cycle, islice
 from pathlib import Path
 from statistics import median
 
-import numpy as np
 import torch
 from transformers import ViTConfig, ViTForImageClassification, ViTImageProcessor, pipeline
 
@@ -16,6 +16,7 @@ from find_hf.errors import ImageError, UsageError
 from find_hf.examples import photograph
 from find_hf.images import open_image
 from find_hf.scoring import Detector
+from find_hf.training.job import without_folders
 
 from .report.document import MISSING, Table, Value, number
 
@@ -68,6 +69,11 @@ def detector_subject(name: str, detector: Detector, files: Sequence[str]) -> Sub
         "model": partial(_repeat, partial(detector.score_batch, inputs), len(rows)),
         "files": from_files,
     }
+    if hasattr(detector.model, "error_maps"):
+        config = detector.config
+        name += f" ({without_folders(config.reconstruction_model)} in {config.reconstruction_precision})"
+        pixels = detector.processor.normalize_pixels(inputs["view"].permute(0, 3, 1, 2))
+        tasks["reconstruction"] = partial(_repeat, partial(detector.model.error_maps, pixels), len(rows))
     return Subject(name, detector.precision, detector.batch_size, tasks)
 
 
@@ -93,13 +99,14 @@ def speed_table(subjects: Sequence[Subject], title: str, note: str) -> Table:
     def rate(rates: list[float] | None) -> Value:
         if not rates:
             return MISSING
-        digits = max(0, 2 - int(np.log10(median(rates))))
+        digits = max(0, 2 - int(math.log10(median(rates))))
         return Value(f"{median(rates):,.{digits}f} [{min(rates):,.{digits}f}, {max(rates):,.{digits}f}]", median(rates))
 
     rows = [
         [
             Value(subject.name),
             Value(subject.precision),
+            number(1000 / median(subject.rates.get("reconstruction", [math.inf])), ",.2f"),
             number(1000 / median(subject.rates["model"]), ",.2f"),
             rate(subject.rates["model"]),
             rate(subject.rates["files"]),
@@ -107,7 +114,15 @@ def speed_table(subjects: Sequence[Subject], title: str, note: str) -> Table:
         ]
         for subject in subjects
     ]
-    columns = ["Detector", "Precision", "Model only, ms", "Model only, images/s", "From files, images/s", "Times stock"]
+    columns = [
+        "Detector",
+        "Precision",
+        "Reconstruction, ms",
+        "Whole model, ms",
+        "Model only, images/s",
+        "From files, images/s",
+        "Times stock",
+    ]
     return Table(title, columns, rows, f"Medians, with the slowest and fastest repeat in brackets. {note}".strip())
 
 

@@ -21,6 +21,7 @@ RecipeName = Annotated[str | None, typer.Option(help="A shipped recipe's name, o
 Epochs = Annotated[int | None, typer.Option(min=1, help="Replaces the recipe's number of epochs.")]
 Backbone = Annotated[str | None, typer.Option(help="clip-vit-b16, clip-rn50 or any timm name.")]
 NoPretrained = Annotated[bool, typer.Option("--no-pretrained", help="Start the backbone from random weights.")]
+ReconstructionModel = Annotated[str | None, typer.Option(help="For dire and lare2: a diffusers folder or Hub id.")]
 Assignments = Annotated[list[str] | None, typer.Option("--set", help="Change a recipe key, as in noise.epsilon=20.")]
 MaxSamples = Annotated[int | None, typer.Option(min=4, help="Train on a balanced sample of this many images.")]
 MicroBatch = Annotated[int | None, typer.Option(min=1, help="Images per pass; the rest of a batch is accumulated.")]
@@ -63,9 +64,14 @@ def quiet_libraries() -> None:
 
 
 def recipe_overrides(
-    assignments: Sequence[str] | None, epochs: int | None, backbone: str | None, no_pretrained: bool
+    assignments: Sequence[str] | None,
+    epochs: int | None,
+    backbone: str | None,
+    no_pretrained: bool,
+    reconstruction_model: str | None = None,
 ) -> dict[str, Any]:
     from ..recipes import parse_overrides
 
     named = {"epochs": epochs, "model.backbone": backbone, "model.pretrained": False if no_pretrained else None}
+    named["model.reconstruction_model"] = reconstruction_model
     return parse_overrides(assignments or []) | {key: value for key, value in named.items() if value is not None}

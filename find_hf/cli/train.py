@@ -20,6 +20,7 @@ def train(
     seed: Annotated[int, typer.Option(min=0, max=2**32 - 1)] = 0,
     backbone: common.Backbone = None,
     no_pretrained: common.NoPretrained = False,
+    reconstruction_model: common.ReconstructionModel = None,
     assignments: common.Assignments = None,
     select_on: Annotated[
         Literal["holdout", "val"] | None,
@@ -47,7 +48,7 @@ def train(
     from ..methods import get_method
 
     common.quiet_libraries()
-    overrides = common.recipe_overrides(assignments, epochs, backbone, no_pretrained)
+    overrides = common.recipe_overrides(assignments, epochs, backbone, no_pretrained, reconstruction_model)
     if select_on:
         overrides["selection.on"] = select_on
     job = training.Job(

@@ -59,7 +59,7 @@ class Job:
 
     def recipe_settings(self) -> dict[str, Any]:
         recipe = self.recipe.model_dump(mode="json")
-        return recipe | {"model": {key: _without_folders(value) for key, value in recipe["model"].items()}}
+        return recipe | {"model": {key: without_folders(value) for key, value in recipe["model"].items()}}
 
     def settings(self) -> dict[str, Any]:
         """The job as plain data, with no local path in it."""
@@ -107,7 +107,7 @@ def create_accelerator(hardware: Hardware, logs: Path | None = None) -> Accelera
         cpu=device.type == "cpu",
         mixed_precision=precision.replace("fp32", "no"),
         gradient_accumulation_steps=1,
-        log_with=list(hardware.trackers) if logs else None,
+        log_with=list(hardware.trackers) if logs and hardware.trackers else None,
         project_dir=logs,
     )
 
@@ -232,7 +232,7 @@ def _prepared(job: Job, images: ImageSet) -> Iterator[tuple[ImageSource, int]]:
             continue
 
 
-def _without_folders(value: Any) -> Any:
+def without_folders(value: Any) -> Any:
     if isinstance(value, str) and (value.startswith("local-dir:") or os.path.isabs(value)):
         return f"local:{Path(value.removeprefix('local-dir:')).name}"
     return value

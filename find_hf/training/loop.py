@@ -12,6 +12,7 @@ from pathlib import Path
 import torch
 from accelerate import Accelerator
 from accelerate.utils import gather_object
+from PIL import Image
 from torch import nn
 from tqdm import tqdm
 
@@ -157,8 +158,8 @@ class Loop:
         """Noise is added on the device: at thousands of images a second, workers could not keep up."""
         device = self.accelerator.device
         if share.crops is None:
-            size = loader.collator.image_processor.crop_size
-            nothing = torch.empty(0, 3, size["height"], size["width"], device=device)
+            view = loader.collator.image_processor.view(Image.new("RGB", (1, 1)))
+            nothing = torch.empty(0, 3, view.height, view.width, device=device)
             return {"pixel_values": nothing, "labels": torch.empty(0, dtype=torch.long, device=device)}
         return loader.collator.finish(share.crops._replace(images=share.crops.images.to(device, non_blocking=True)))
 

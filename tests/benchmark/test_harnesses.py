@@ -4,6 +4,7 @@ from pathlib import Path
 
 import datasets
 import pytest
+from find_baselines import dire
 from find_benchmark.evaluator import DetectionEvaluator
 from find_benchmark.metric import DetectionMetric
 from find_benchmark.results import read_results
@@ -37,12 +38,14 @@ from detectzoo.core.registry import register_detector
 from detectzoo.datasets.base import BaseDataset
 from find_benchmark.cli import app
 
-data, first, second, output = sys.argv[1:]
+data, first, second, dire, output = sys.argv[1:]
 evaluator = BenchmarkEvaluator(BaseDataset.from_directory(f"{data}/ldm/val/nature", f"{data}/ldm/val/ai"))
 detectors = [
     detectzoo.load_detector("find", checkpoint=first, precision="fp32"),
     detectzoo.load_detector("find", checkpoint=second, precision="fp32", title="second"),
+    detectzoo.load_detector("dire", checkpoint=dire, precision="fp32"),
 ]
+assert "lare2" in detectzoo.list_detectors("image")
 for _ in range(2):  # The first run unloads them.
     results = evaluator.run(detectors, save_scores=True)
 scores = {name: [row["score"] for row in result["samples"]] for name, result in results.items()}
@@ -61,12 +64,15 @@ print(json.dumps(scores))
 """
 
 
-def test_detectzoo_in_both_directions(genimage, tiny_model, tmp_path):
+def test_detectzoo_in_both_directions(genimage, tiny_model, pixel_model, tmp_path):
     second = save_tiny_model(tmp_path / "second", seed=1)
-    done = python("-c", DETECTZOO, genimage, tiny_model, second, tmp_path / "out")
+    options = dire.Options(backbone="test_resnet", pretrained=False, reconstruction_model=str(pixel_model), steps=2)
+    for part in dire.build(options):
+        part.save_pretrained(tmp_path / "dire")
+    done = python("-c", DETECTZOO, genimage, tiny_model, second, tmp_path / "dire", tmp_path / "out")
     (scores,) = json_lines(done.stdout.splitlines()[-1])
     paths = [path for name in ("nature", "ai") for path in sorted((genimage / "ldm/val" / name).iterdir())]
-    for name, model in {"find": tiny_model, "second": second}.items():
+    for name, model in {"find": tiny_model, "second": second, "dire": tmp_path / "dire"}.items():
         assert scores[name] == pytest.approx(list(Detector.load(model, precision="fp32").score_many(paths)), abs=1e-5)
 
     results = [

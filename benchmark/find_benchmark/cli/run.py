@@ -37,6 +37,7 @@ def run(
     epochs: common.Epochs = None,
     backbone: common.Backbone = None,
     no_pretrained: common.NoPretrained = False,
+    reconstruction_model: common.ReconstructionModel = None,
     assignments: common.Assignments = None,
     seeds: options.Seeds = None,
     max_samples: common.MaxSamples = None,
@@ -58,12 +59,22 @@ def run(
         raise UsageError("--epsilon goes with --ablate epsilon. For one value, use --set noise.epsilon=...")
     if ablate == "epsilon" and len(methods) > 1:
         raise UsageError("--ablate epsilon takes one method.")
-    training_options = (recipe, epochs, backbone, no_pretrained, assignments, seeds, train_on, max_samples)
+    training_options = (
+        recipe,
+        epochs,
+        backbone,
+        no_pretrained,
+        reconstruction_model,
+        assignments,
+        seeds,
+        train_on,
+        max_samples,
+    )
     if not methods and (any(training_options) or train_track != "raw" or protocol != "matrix"):
         raise UsageError("Training options need a --method. To test on fewer images, use --max-test-samples.")
 
     from find_hf.data import open_data
-    from find_hf.methods import get_method
+    from find_hf.methods import get_method, share_overrides
     from find_hf.training import Hardware
 
     from .. import ablations, runner
@@ -71,8 +82,8 @@ def run(
     from ..tracks import DEFAULT_TRACKS, get_tracks
 
     common.quiet_libraries()
-    overrides = common.recipe_overrides(assignments, epochs, backbone, no_pretrained)
-    variants = [Variant(name, recipe, overrides) for name in methods]
+    overrides = common.recipe_overrides(assignments, epochs, backbone, no_pretrained, reconstruction_model)
+    variants = [Variant(name, recipe, own) for name, own in share_overrides(methods, overrides).items()]
     if ablate == "noise":
         variants = [variant for base in variants for variant in ablations.noise_kind_variants(base)]
     elif ablate == "epsilon":

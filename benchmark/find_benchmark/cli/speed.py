@@ -17,6 +17,7 @@ def speed(
     recipe: common.RecipeName = None,
     backbone: common.Backbone = None,
     no_pretrained: common.NoPretrained = False,
+    reconstruction_model: common.ReconstructionModel = None,
     assignments: common.Assignments = None,
     device: common.Device = "auto",
     precision: common.Precision = "auto",
@@ -31,7 +32,7 @@ def speed(
 
     from find_hf.files import walk_images
     from find_hf.loading import load_model
-    from find_hf.methods import get_method
+    from find_hf.methods import get_method, share_overrides
     from find_hf.scoring import Detector
 
     from .. import speed as timing
@@ -39,11 +40,11 @@ def speed(
     from ..runner import describe_hardware
 
     common.quiet_libraries()
-    overrides = common.recipe_overrides(assignments, None, backbone, no_pretrained)
+    overrides = common.recipe_overrides(assignments, None, backbone, no_pretrained, reconstruction_model)
     networks = {Path(name).name: load_model(name) for name in model or []}
-    for name in method or ([] if model else ["find"]):
+    for name, own in share_overrides(method or ([] if model else ["find"]), overrides).items():
         chosen = get_method(name)
-        networks[name] = chosen.build(chosen.options(**chosen.recipe(recipe, overrides).model))
+        networks[name] = chosen.build(chosen.options(**chosen.recipe(recipe, own).model))
     detectors = {
         name: Detector(*parts, device=device, precision=precision, batch_size=batch_size, compile=compile)
         for name, parts in networks.items()

@@ -22,6 +22,7 @@ def record(cell: Cell) -> dict[str, Any]:
         **{name: None if value is None else round(100 * value, 4) for name, value in figures.items()},
         **{name: cell.metrics[name] for name in ("real", "generated", "unscored")},
         **header.model_dump(include={"data", "data_revision", "official", "max_test_samples", "precision", "hardware"}),
+        "reconstruction_model": entrant.reconstruction_model,
         "weights_sha256": entrant.weights_sha256,
     }
 

@@ -1,0 +1,33 @@
+"""CNNSpot (Wang et al., 2020): a ResNet-50 on the image, trained with blur and JPEG."""
+
+import torch
+
+from .base import BaselineConfig, BaselineModel, BaselineOptions, feature_width, one_logit, register
+from .processing import IMAGENET, BaselineImageProcessor, square_view
+
+
+class CnnSpotConfig(BaselineConfig):
+    model_type = "cnnspot"
+
+
+class CnnSpotForImageClassification(BaselineModel):
+    config_class = CnnSpotConfig
+
+    def assemble(self) -> None:
+        self.head = one_logit(feature_width(self.backbone))
+
+    def classify(self, pixel_values: torch.Tensor) -> torch.Tensor:
+        return self.head(self.backbone(pixel_values))
+
+
+class Options(BaselineOptions):
+    backbone: str = "resnet50.tv_in1k"
+
+
+def build(options: Options) -> tuple[BaselineModel, BaselineImageProcessor]:
+    backbone, fields = options.load()
+    model = CnnSpotForImageClassification(CnnSpotConfig(**fields), backbone)
+    return model, square_view(options.image_size, padding="constant", **IMAGENET)
+
+
+METHOD = register(CnnSpotForImageClassification, Options, build)

@@ -1,0 +1,104 @@
+"""FatFormer (Liu et al., 2024): frozen CLIP with forgery adapters, compared with two image-conditioned prompts."""
+
+from typing import Any
+
+import torch
+from safetensors.torch import load_file
+from torch import nn
+from torch.nn import functional as F
+
+from find_hf.backbones import find_weights
+from find_hf.errors import UsageError
+from find_hf.recipes import Settings
+
+from .adapters import CrossBlock, ForgeryAdapter
+from .base import BaselineConfig, BaselineModel, register
+from .processing import IMAGENET, BaselineImageProcessor, before_crop, square_view
+
+# open_clip's name for each backbone, and the repository of OpenAI's weights.
+_BACKBONES = {
+    "clip-vit-b16": ("ViT-B-16-quickgelu", "timm/vit_base_patch16_clip_224.openai"),
+    "clip-vit-l14": ("ViT-L-14-quickgelu", "timm/vit_large_patch14_clip_224.openai"),
+}
+_CONTEXT_VECTORS = 8
+
+
+class FatFormerConfig(BaselineConfig):
+    """`backbone_args` are those of `open_clip.CLIP`, and `prompt_tokens` spell `real.` and `fake.`."""
+
+    model_type = "fatformer"
+    prompt_tokens: list[list[int]] | None = None
+
+
+class FatFormerForImageClassification(BaselineModel):
+    config_class = FatFormerConfig
+
+    def random_backbone(self) -> Any:
+        from open_clip import CLIP  # Here, since it takes seconds to import.
+
+        return CLIP(**self.config.backbone_args)
+
+    def assemble(self) -> None:
+        clip = self.backbone.requires_grad_(False)
+        # The prompts' few embeddings are all that is needed of the vocabulary.
+        self.register_buffer("prompts", clip.token_embedding(torch.tensor(self.config.prompt_tokens)))
+        del clip.token_embedding
+        depth, (width, joint_width) = len(clip.visual.transformer.resblocks), clip.visual.proj.shape
+        self.adapters = nn.ModuleDict({str(depth * third // 3): ForgeryAdapter(width) for third in (1, 2, 3)})
+        self.context = nn.Parameter(0.02 * torch.randn(_CONTEXT_VECTORS, joint_width))
+        self.prompt_block, self.patch_block = CrossBlock(joint_width), CrossBlock(joint_width)
+
+    def image_tokens(self, pixel_values: torch.Tensor) -> torch.Tensor:
+        visual = self.backbone.visual
+        tokens = visual._embeds(pixel_values)
+        for number, block in enumerate(visual.transformer.resblocks, start=1):
+            tokens = tokens + block.attention(block.ln_1(tokens))
+            adapted = self.adapters[str(number)](tokens) if str(number) in self.adapters else 0
+            tokens = tokens + block.mlp(block.ln_2(tokens)) + adapted
+        return visual.ln_post(tokens) @ visual.proj
+
+    def text_features(self, context: torch.Tensor) -> torch.Tensor:
+        """Both prompts for each image, with its context vectors after the start token."""
+        clip = self.backbone
+        prompts = self.prompts.expand(len(context), -1, -1, -1)
+        parts = [prompts[:, :, :1], context[:, None].expand(-1, 2, -1, -1), prompts[:, :, 1:]]
+        tokens = torch.cat(parts, dim=2).flatten(0, 1)
+        # Attention is causal, so CLIP's padding after the end token would change nothing.
+        length = tokens.shape[1]
+        tokens = clip.transformer(
+            tokens + clip.positional_embedding[:length], attn_mask=clip.attn_mask[:length, :length]
+        )
+        return (clip.ln_final(tokens[:, -1]) @ clip.text_projection).unflatten(0, (-1, 2))
+
+    def classify(self, pixel_values: torch.Tensor) -> torch.Tensor:
+        image = self.image_tokens(pixel_values)
+        text = self.text_features(self.prompt_block(self.context.expand(len(image), -1, -1), image))
+        patches = self.patch_block(image[:, 1:], text).mean(1, keepdim=True)
+        both = F.normalize(image[:, :1].float(), dim=-1) + F.normalize(patches.float(), dim=-1)
+        return self.backbone.logit_scale.exp() * (both * F.normalize(text.float(), dim=-1)).sum(-1)
+
+
+class Options(Settings):
+    backbone: str = "clip-vit-b16"
+    pretrained: bool = True
+    backbone_args: dict[str, Any] = {}
+
+
+def build(options: Options) -> tuple[BaselineModel, BaselineImageProcessor]:
+    import open_clip
+
+    if options.backbone not in _BACKBONES:
+        raise UsageError(f"fatformer needs CLIP's text tower too, so its backbone is one of: {', '.join(_BACKBONES)}.")
+    name, repo = _BACKBONES[options.backbone]
+    args = open_clip.get_model_config(name) | options.backbone_args
+    clip, source = open_clip.CLIP(**args), None
+    if options.pretrained:
+        weights, source = find_weights(name, repo)
+        clip.load_state_dict(load_file(weights))
+    tokens = open_clip.tokenize(["real.", "fake."])[:, :4].tolist()
+    config = FatFormerConfig(backbone=name, backbone_args=args, backbone_source=source, prompt_tokens=tokens)
+    side = args["vision_cfg"]["image_size"]
+    return FatFormerForImageClassification(config, clip), square_view(side, squash=before_crop(side), **IMAGENET)
+
+
+METHOD = register(FatFormerForImageClassification, Options, build)

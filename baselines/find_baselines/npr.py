@@ -1,0 +1,48 @@
+"""NPR (Tan et al., 2024): half a ResNet-50 on the differences between neighbouring pixels."""
+
+import torch
+from torch import nn
+
+from .base import BaselineConfig, BaselineModel, BaselineOptions, register, require_resnet
+from .processing import IMAGENET, BaselineImageProcessor, square_view
+
+
+def neighbour_residual(images: torch.Tensor) -> torch.Tensor:
+    """Each pixel minus the top-left pixel of its 2 × 2 cell. A last odd row or column is dropped."""
+    images = images[..., : images.shape[-2] // 2 * 2, : images.shape[-1] // 2 * 2]
+    return images - images[..., ::2, ::2].repeat_interleave(2, -1).repeat_interleave(2, -2)
+
+
+class NprConfig(BaselineConfig):
+    model_type = "npr"
+    residual_scale: float = 2 / 3
+
+
+class NprForImageClassification(BaselineModel):
+    config_class = NprConfig
+
+    def assemble(self) -> None:
+        resnet = self.backbone
+        require_resnet(resnet, "npr")
+        stem = nn.Conv2d(3, resnet.bn1.num_features, 3, stride=2, padding=1, bias=False)
+        nn.init.kaiming_normal_(stem.weight, mode="fan_out", nonlinearity="relu")
+        self.head = nn.Linear(resnet.feature_info[2]["num_chs"], 1)
+        self.backbone = nn.Sequential(stem, resnet.bn1, resnet.act1, resnet.maxpool, resnet.layer1, resnet.layer2)
+
+    def classify(self, pixel_values: torch.Tensor) -> torch.Tensor:
+        residual = self.config.residual_scale * neighbour_residual(pixel_values)
+        return self.head(self.backbone(residual).mean((2, 3)))
+
+
+class Options(BaselineOptions):
+    backbone: str = "resnet50"
+    pretrained: bool = False
+
+
+def build(options: Options) -> tuple[BaselineModel, BaselineImageProcessor]:
+    backbone, fields = options.load(zero_init_last=False)
+    model = NprForImageClassification(NprConfig(**fields), backbone)
+    return model, square_view(options.image_size, padding="wrap", **IMAGENET)
+
+
+METHOD = register(NprForImageClassification, Options, build)
