@@ -45,7 +45,8 @@ def _to_eight_bits(image: Image.Image) -> Image.Image:
     values = np.asarray(image)
     low, high = values.min(), values.max()
     if image.mode.startswith("I;16") or (image.mode == "I" and low >= 0 and 255 < high <= 65535):
-        return Image.fromarray((values >> 8).astype(np.uint8))
+        twelve_bits = getattr(image, "tag_v2", {}).get(ExifTags.Base.BitsPerSample) == (12,)
+        return Image.fromarray((values >> (4 if twelve_bits else 8)).astype(np.uint8))
     if not (low >= 0 and high <= 255):
         raise ValueError(f"32-bit pixel values from {low} to {high} have no agreed scale; save it in 8 or 16 bits")
     scale = 255 if image.mode == "F" and high <= 1 else 1

@@ -59,7 +59,7 @@ class Detector:
         self.batch_size = batch_size or (8 if self.device.type == "cpu" else 128)
         self.config, self.processor = model.config, processor
         self._generated = torch.tensor(_generated_classes(model.config.id2label, generated_label), device=self.device)
-        self.model = prepare_for_inference(model, self.device, self.precision)
+        self.model: Any = prepare_for_inference(model, self.device, self.precision)
         self._compiled = torch.compile(self._forward, dynamic=False) if compile else None
         self._copy_stream = torch.cuda.Stream(self.device) if self.device.type == "cuda" else None
 

@@ -19,6 +19,7 @@ from find_hf.hub import HUB_ERRORS
 SD15 = "stable-diffusion-v1-5/stable-diffusion-v1-5"
 # SD 1.5's architecture with random weights, for timing where its own cannot be had.
 RANDOM_SD15 = "random-sd15"
+_NOT_FETCHED: tuple[type[Exception], ...] = (HFValidationError, *HUB_ERRORS)
 _WEIGHTS = "diffusion_pytorch_model.safetensors"
 _FILES = [
     *("model_index.json", "config.json", "scheduler_config.json", _WEIGHTS),
@@ -94,7 +95,7 @@ def locate(name: str, revision: str | None = None) -> tuple[Path | None, str]:
     repo, _, named = name.partition("@")
     try:
         folder = Path(snapshot_download(repo, revision=revision or named or None, allow_patterns=_FILES))
-    except (HFValidationError, *HUB_ERRORS) as error:
+    except _NOT_FETCHED as error:
         raise UsageError(
             f"The reconstruction model {name} is not a folder and cannot be fetched from the Hub. "
             f"To train with another, pass --reconstruction-model.\n{error}"

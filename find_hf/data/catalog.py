@@ -18,7 +18,7 @@ from ..hub import HUB_ERRORS
 from ..labels import label_from_name
 from .folders import EXTRA_PHOTOS, scan_folder
 from .imageset import ImageSet
-from .names import UNSPLIT, generator_name, known_generator, printable, split_in, table_order
+from .names import UNSPLIT, generator_at, generator_name, known_generator, printable, split_in, table_order
 from .shards import Shard, read_shards
 
 # The mirrors are unofficial and may change, so they are read at a known revision unless another is named.
@@ -52,6 +52,7 @@ class Catalog:
                 break
             found = self._read(split, wanted) | found
         if missing := [name for name in wanted if name not in found]:
+            # Asking for a name that no generator has lists those at hand without fetching any.
             present = sorted({name for split in _SPLITS_FOR[role] for name in self._read(split, ["?"])})
             has = f" It has them for: {', '.join(present)}." if present else ""
             raise UsageError(f"{self.name} has no {role} images for {', '.join(missing)}.{has}")
@@ -92,14 +93,14 @@ def _local_shards(path: Path) -> Iterator[Shard]:
     for file in files:
         if file.suffix in _SHARD_SUFFIXES:
             name = file.relative_to(root).as_posix()
-            yield Shard(name, str(file), "", known_generator(file.parts[-4:-1]) or printable(path.stem))
+            yield Shard(name, str(file), "", known_generator(name.split("/")[:-1]) or generator_at(root.parts))
 
 
 def _shard_files(root: Path) -> Iterator[Path]:
     for folder, folders, files in os.walk(root):
-        # Class folders hold images, by the hundred thousand. `datasets` leaves its cache-* files beside saved shards.
+        # Class folders hold images, by the hundred thousand. The cache-* and metadata.* files of `datasets` hold none.
         folders[:] = sorted(name for name in folders if not name.startswith(".") and label_from_name(name) is None)
-        yield from (Path(folder, name) for name in sorted(files) if not name.startswith((".", "cache-")))
+        yield from (Path(folder, name) for name in sorted(files) if not name.startswith((".", "cache-", "metadata.")))
 
 
 def _hash_local(shard: Shard) -> Shard:

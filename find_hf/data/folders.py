@@ -15,7 +15,7 @@ from ..errors import UsageError
 from ..files import walk_images
 from ..labels import NAMING_HELP, REAL, label_from_name
 from .imageset import ImageSet, Row, spool
-from .names import generator_in, known_generator, label_in, printable, split_in
+from .names import generator_at, generator_in, label_in, printable, split_in
 
 logger = logging.getLogger(__name__)
 
@@ -65,7 +65,7 @@ class FolderStore:
 def scan_folder(root: Path, extra_real: Sequence[Path] = ()) -> dict[tuple[str, str], ImageSet]:
     """The images under `root`, by generator and split. Those under `extra_real` join the training split as reals."""
     root = Path(os.path.abspath(root))
-    own_name = known_generator(root.parts[-3:]) or printable(root.name)
+    own_name = generator_at(root.parts)
     keys: dict[tuple[str, str], int] = {}
     groups, labels = bytearray(), bytearray()  # Five bytes an image, where lists would take many times that.
     unlabelled: Counter[tuple[str, ...]] = Counter()
@@ -83,10 +83,8 @@ def scan_folder(root: Path, extra_real: Sequence[Path] = ()) -> dict[tuple[str, 
     def entries() -> Iterator[Row]:
         # The root may itself be a class folder, as for a set of photographs alone.
         root_label = label_from_name(root.name)
-        if any(
-            label_from_name(child.name) is not None
-            for child in root.glob("**/")
-            if root_label is not None and child != root
+        if root_label is not None and any(
+            label_in(child.relative_to(root).parts) is not None for child in root.glob("**/")
         ):
             root_label = None
         for path, parts in _relative(root):

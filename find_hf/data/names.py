@@ -63,6 +63,12 @@ def generator_in(folders: Sequence[str]) -> str | None:
     return known_generator(above) or "/".join(above) or None
 
 
+def generator_at(folders: Sequence[str]) -> str:
+    """For images whose path inside a data set names no generator: the data set's own folder."""
+    names = [name for name in folders if name.lower() not in SPLITS and label_from_name(name) is None]
+    return generator_name(printable(names[-1])) if names else "images"
+
+
 def printable(name: str) -> str:
     """A file name as valid UTF-8, whichever bytes it has on disk."""
     return name.encode(errors="surrogateescape").decode(errors="backslashreplace")

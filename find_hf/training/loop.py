@@ -151,8 +151,15 @@ class Loop:
         loader = replace(self.loader, rank=0, processes=1, batch_size=self.micro_batch)
         shares = loader.shares(training.sample(max(self.recipe.statistics_images, 2), seed), seed)
         batches = [self._to_batch(self.plain_loader, share)["pixel_values"] for share in shares if share.crops]
+        for module in self.model.eval().modules():
+            if (
+                isinstance(module, nn.BatchNorm2d)
+                and module.running_var is not None
+                and (module.running_var == 1).all()
+            ):
+                module.train()  # It has seen no data yet, so only a batch's own statistics resemble training.
         if batches:
-            self.model.eval().fit_statistics(batches)  # type: ignore[operator]
+            self.model.fit_statistics(batches)  # type: ignore[operator]
 
     def _to_batch(self, loader: Loader, share: Share) -> dict[str, torch.Tensor]:
         """Noise is added on the device: at thousands of images a second, workers could not keep up."""

@@ -1,0 +1,51 @@
+"""What a release wrote must open in every later one. Never regenerate `formats/`: a new version gets a new folder."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+import torch
+from find_benchmark.boards import measure
+from find_benchmark.results import read_results
+from helpers import json_lines, weights
+
+from find_hf import Detector
+
+V1 = Path(__file__).parent / "formats/v1"
+
+
+def stored_scores():
+    (result,) = (r for r in read_results(V1) if r.header.entrant.kind == "model")
+    return result, {row.id: row.score for row in result.rows()}
+
+
+def test_a_model_gives_the_scores_stored_with_it():
+    _, expected = stored_scores()
+    scores = Detector.load(V1 / "model", precision="fp32").score_many(V1 / "data" / name for name in expected)
+    assert list(scores) == pytest.approx(list(expected.values()), abs=1e-4) and len(expected) == 8
+
+
+def test_a_baseline_gives_the_scores_stored_with_it():
+    expected = json.loads((V1 / "univfd/expected.json").read_text())
+    scores = Detector.load(V1 / "univfd", precision="fp32").score_many(V1 / "data" / name for name in expected)
+    assert list(scores) == pytest.approx(list(expected.values()), abs=1e-4) and len(expected) == 8
+
+
+def test_a_score_file_opens_whole():
+    result, scores = stored_scores()
+    (cell,) = measure([result])
+    assert result.header.entrant.provenance["recipe"]["name"] == "recipe.toml"
+    assert (
+        cell.metrics["accuracy"] == sum((score > 0.5) == name.startswith("fake") for name, score in scores.items()) / 8
+    )
+
+
+def test_a_checkpoint_resumes_to_its_model(cli, tmp_path):
+    shutil.copy(V1 / "checkpoint.safetensors", tmp_path)
+    options = ["--recipe", V1 / "recipe.toml", "--device=cpu", "--precision=fp32"]
+    done = cli("find-hf", "train", "--data", V1 / "data", "--output", tmp_path, *options)
+    assert "Resuming at step 2" in done.err
+    torch.testing.assert_close(weights(tmp_path), weights(V1 / "model"), atol=1e-4, rtol=0)
+    resumed, whole = (json_lines((folder / "metrics.jsonl").read_text()) for folder in (tmp_path, V1 / "model"))
+    assert resumed == [pytest.approx(epoch, abs=1e-4) for epoch in whole] and len(whole) == 3
