@@ -43,7 +43,7 @@ from pathlib import Path
 from diffusers import DDIMScheduler
 from huggingface_hub import snapshot_download
 from find_baselines import dire, lare2
-from find_baselines.diffusion import load_diffusion
+from find_baselines.diffusion_files import load_diffusion
 from find_hf.examples import photograph
 from find_hf.images import open_image
 

@@ -52,3 +52,25 @@ def save_stable_diffusion(folder):
         requires_safety_checker=False,
     ).save_pretrained(folder)
     return folder
+
+
+def save_sdxl(stable_diffusion, folder):
+    """A second text encoder, and a U-Net that also takes its pooled output and the image's size."""
+    from diffusers import StableDiffusionPipeline, StableDiffusionXLPipeline, UNet2DConditionModel
+    from transformers import CLIPTextModelWithProjection
+
+    base = StableDiffusionPipeline.from_pretrained(stable_diffusion)
+    base.tokenizer.model_max_length = 77
+    added = {
+        "addition_embed_type": "text_time",
+        "addition_time_embed_dim": 4,
+        "projection_class_embeddings_input_dim": 536,
+    }
+    pipeline = StableDiffusionXLPipeline(
+        **{name: getattr(base, name) for name in ("vae", "text_encoder", "tokenizer", "scheduler")},
+        text_encoder_2=CLIPTextModelWithProjection(base.text_encoder.config).eval(),
+        tokenizer_2=base.tokenizer,
+        unet=UNet2DConditionModel.from_config(base.unet.config, cross_attention_dim=16, **added),
+    )
+    pipeline.save_pretrained(folder)
+    return pipeline

@@ -9,7 +9,8 @@ from huggingface_hub import cached_assets_path
 from pydantic import field_validator
 
 from .base import BaselineConfig, BaselineModel, BaselineOptions
-from .diffusion import SD15, Diffusion, load_diffusion, locate, read_shape
+from .diffusion import Diffusion
+from .diffusion_files import SD15, load_diffusion, locate, read_shape
 from .map_cache import MapCache
 
 _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16}

@@ -7,9 +7,10 @@ from types import SimpleNamespace
 import pytest
 import torch
 from find_baselines import dire, lare2
-from find_baselines.diffusion import SD15, Diffusion, load_diffusion
+from find_baselines.diffusion import Diffusion
+from find_baselines.diffusion_files import SD15, load_diffusion
 from helpers import picture, weights, write_classes
-from tiny_diffusion import save_pixel_model
+from tiny_diffusion import save_pixel_model, save_sdxl
 
 from find_hf import Detector
 from find_hf.errors import UsageError
@@ -86,6 +87,16 @@ def test_stable_diffusions_schedule_and_prompt(latent_model):
     torch.testing.assert_close(diffusion.condition, stock.encode_prompt("a photo", "cpu", 1, False)[0])
     assert float(diffusion.alphas[200]) == pytest.approx(0.754, abs=1e-3)
     assert dire.Options().reconstruction_model == lare2.Options().reconstruction_model == SD15
+
+
+def test_sdxl_is_conditioned_as_in_its_own_pipeline(latent_model, tmp_path):
+    stock, calls = save_sdxl(latent_model, tmp_path), []
+    stock.unet.register_forward_hook(lambda _, inputs, output: calls.append((*inputs, output[0])))
+    stock("a photo", height=32, width=32, num_inference_steps=4, guidance_scale=1, output_type="latent")
+    state, timestep, expected = calls[0]
+    torch.testing.assert_close(
+        load_diffusion(str(tmp_path), None, "a photo").predict_noise(state, int(timestep)), expected
+    )
 
 
 @pytest.mark.parametrize("method", [dire, lare2])
