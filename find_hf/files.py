@@ -28,13 +28,18 @@ def walk_images(folder: str, *, hidden: bool = True, _above: tuple[str, ...] = (
         yield folder
         return
     for name in names:
-        if name.startswith("._" if hidden else ".") or name.lower() == "thumbs.db":
+        if is_clutter(name) or (name.startswith(".") and not hidden):
             continue
         path = os.path.join(folder, name)
         if os.path.isdir(path):
             yield from walk_images(path, hidden=hidden, _above=(*_above, real_path))
         elif _is_image(Path(path)):
             yield path
+
+
+def is_clutter(name: str) -> bool:
+    """What macOS and Windows leave beside pictures."""
+    return name.startswith("._") or name.lower() == "thumbs.db"
 
 
 def _is_image(path: Path) -> bool:

@@ -1,6 +1,7 @@
 """FIND's image processor. This file is copied into saved models, so it imports nothing from the package."""
 
 from collections.abc import Sequence
+from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -119,7 +120,9 @@ class FindImageProcessor(BaseImageProcessor):
 
     def preprocess(self, images: Any, return_tensors: str | None = None) -> BatchFeature:
         """Takes Pillow images, arrays, tensors or paths, one or a list."""
-        images = make_flat_list_of_images(self.fetch_images(images))
+        listed = images if isinstance(images, list | tuple) else [images]
+        opened = [Image.open(image) if isinstance(image, str | PathLike) else image for image in listed]
+        images = make_flat_list_of_images(opened)
         views = np.stack([np.asarray(self.view(to_pil_image(image))) for image in images])
         pixel_values = self.normalize_pixels(torch.from_numpy(views).permute(0, 3, 1, 2)).contiguous()
         return BatchFeature({"pixel_values": pixel_values.numpy()}, tensor_type=return_tensors)

@@ -201,6 +201,13 @@ def test_bare_integer_labels_are_not_guessed(tmp_path):
         open_data(tmp_path).load("train")
 
 
+def test_only_local_shards_may_refer_to_files(genimage, hub, tmp_path):
+    open_data(genimage).load("train").to_dataset().to_parquet(tmp_path / "train.parquet")
+    assert_labelled_right(open_data(tmp_path).load("train"))
+    hub.add("dataset", "someone/paths", {"train.parquet": (tmp_path / "train.parquet").read_bytes()})
+    assert all(row["image"] == {"bytes": b"", "path": None} for row in open_data("someone/paths").load("train"))
+
+
 def test_a_saved_dataset_dict_opens(genimage, tmp_path):
     data = open_data(genimage)
     datasets.DatasetDict({role: data.load(role).to_dataset() for role in ("train", "test")}).save_to_disk(tmp_path)

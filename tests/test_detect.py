@@ -43,7 +43,7 @@ def test_a_folder_as_people_keep_it(detect, tmp_path):
     assert done.code == 0 and [row["path"] for row in rows] == [str(tmp_path / name) for name in scored]
     assert [row["score"] for row in rows] == pytest.approx([rows[0]["score"]] * len(scored), abs=1e-6)
     assert {row["label"] for row in rows} == {"generated" if rows[0]["score"] > 0.5 else "real"}
-    assert len(detect(tmp_path).out.splitlines()) == 1 + len(scored)
+    assert len(detect(tmp_path / "Thumbs.db", tmp_path).out.splitlines()) == 1 + len(scored)
 
 
 def test_damaged_files_get_error_rows_and_the_run_goes_on(detect, tmp_path):

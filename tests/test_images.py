@@ -134,3 +134,11 @@ def test_the_view_is_timms_resize_and_centre_crop(size):
     image = Image.fromarray(np.random.default_rng(0).integers(64, 192, size=(*size[::-1], 3), dtype=np.uint8))
     expected = transforms.CenterCrop(224)(transforms.Resize(248, transforms.InterpolationMode.BICUBIC)(image))
     assert np.abs(np.asarray(FindImageProcessor().view(image), int) - expected).max() <= 2
+
+
+def test_the_processor_takes_arrays_tensors_and_paths(tmp_path):
+    processor, array = FindImageProcessor(), np.array(GREY.convert("RGB"))
+    Image.fromarray(DEEP).save(tmp_path / "deep.png")
+    tensor = transforms.PILToTensor()(GREY.convert("RGB"))
+    for images in (array, tensor, tensor[None], [array], tmp_path / "deep.png", [str(tmp_path / "deep.png")]):
+        assert np.array_equal(processor(images).pixel_values, processor(GREY).pixel_values)

@@ -31,6 +31,7 @@ class Card:
     cells: Sequence[Cell]
     base_model: str | None = None
     license: str = LICENSE
+    sources: str | None = None
 
     def files(self) -> dict[str, str]:
         boards = build_boards(self.cells)

@@ -1,6 +1,7 @@
 """The control: a detector that sees a file's format and size, and never its pixels."""
 
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 
 from PIL import Image
 
@@ -23,7 +24,7 @@ _TYPICAL_FILES = {
 
 
 class Control:
-    """A small decision tree, fitted on training files that went through the same track.
+    """A few decision trees, fitted on training files that went through the same track.
 
     Without training files of both classes, it is fitted on blank files with GenImage's formats and sizes.
     """
@@ -32,7 +33,9 @@ class Control:
         examples = [pair for subset in training for pair in _examples(subset, track, track.crop_for(subset))]
         if len({label for _, label in examples}) < 2:
             examples = list(_examples(_typical_rows(), track, MATCHED_CROP if track.crops else None))
-        self.tree = file_classifier().fit(*zip(*examples, strict=True))
+        trees = file_classifier().fit(*zip(*examples, strict=True))
+        # Rounded, so that "no information" is exactly 0.5 and cannot tip over by a rounding error.
+        self._score = lru_cache(4096)(lambda features: round(float(trees.predict_proba([features])[0, GENERATED]), 9))
 
     def score_many(self, images: Iterable[LazySource]) -> Iterator[float | ImageError]:
         for source in images:
@@ -41,8 +44,7 @@ class Control:
             except ImageError as error:
                 yield error
             else:
-                # Rounded, so that "no information" is exactly 0.5 and cannot tip over by a rounding error.
-                yield round(float(self.tree.predict_proba([features])[0, GENERATED]), 9)
+                yield self._score(tuple(features))
 
 
 def _examples(rows: Iterable[Row], track: Track, crop: int | None) -> Iterator[tuple[list[float], int]]:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from find_hf.data import Catalog, ImageSet
+from find_hf.data.leaks import file_classifier
 from find_hf.data.names import printable
 from find_hf.loading import DEFAULT, locate_model, model_hash
 from find_hf.methods import get_method
@@ -111,7 +112,8 @@ def finished(model: str, hardware: Hardware, batch_size: int | None, generated_l
 
 def control(training: Mapping[str, ImageSet]) -> Contender:
     samples = [subset.sample(SAMPLE_PER_SUBSET) for subset in training.values()]
-    entrant = Entrant(detector=CONTROL, kind="control", weights_sha256=digest([s.revision for s in samples]))
+    fitted_from = digest([repr(file_classifier()), *(sample.revision for sample in samples)])
+    entrant = Entrant(detector=CONTROL, kind="control", weights_sha256=fitted_from)
     return Contender(entrant, CONTROL, "none", cache(partial(Control, samples)))
 
 

@@ -27,10 +27,11 @@ def detect(
     if missing := [path for path in paths if not os.path.lexists(path)]:
         raise UsageError(f"There is no such file or folder: {', '.join(missing)}")
 
-    from ..files import walk_images
+    from ..files import is_clutter, walk_images
     from ..scoring import Detector
 
-    files = chain.from_iterable(walk_images(path) if os.path.isdir(path) else [path] for path in paths)
+    wanted = (path for path in paths if not is_clutter(os.path.basename(path)))  # A shell's * brings it along.
+    files = chain.from_iterable(walk_images(path) if os.path.isdir(path) else [path] for path in wanted)
     if (first := next(files, None)) is None:
         raise UsageError(f"There are no images in {', '.join(paths)}.")
     common.quiet_libraries()

@@ -93,7 +93,9 @@ def _local_shards(path: Path) -> Iterator[Shard]:
     for file in files:
         if file.suffix in _SHARD_SUFFIXES:
             name = file.relative_to(root).as_posix()
-            yield Shard(name, str(file), "", known_generator(name.split("/")[:-1]) or generator_at(root.parts))
+            yield Shard(
+                name, str(file), "", known_generator(name.split("/")[:-1]) or generator_at(root.parts), own=True
+            )
 
 
 def _shard_files(root: Path) -> Iterator[Path]:

@@ -46,7 +46,6 @@ def describe_rows(table: pa.Table, features: Features, shard: str, fallback: str
 
 
 def image_bytes(cell: bytes | dict[str, Any] | None) -> bytes:
-    """A shard's images are its own bytes. A path in it is only a name: following it would read the user's files."""
     return (cell.get("bytes") if isinstance(cell, dict) else cell) or b""
 
 

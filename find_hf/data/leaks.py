@@ -4,8 +4,8 @@ import logging
 from collections.abc import Iterable
 
 import numpy as np
+from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.model_selection import cross_val_score
-from sklearn.tree import DecisionTreeClassifier
 
 from ..errors import ImageError
 from ..images import FORMATS, ImageSource, peek
@@ -21,8 +21,9 @@ def file_features(source: ImageSource) -> list[float]:
         return [*(float(format == known) for known in FORMATS), width, height, width / height, float(width == height)]
 
 
-def file_classifier() -> DecisionTreeClassifier:
-    return DecisionTreeClassifier(max_depth=4, class_weight="balanced", random_state=0)
+def file_classifier() -> ExtraTreesClassifier:
+    """Several trees, since one would lean on a single cue and miss the files that only another gives away."""
+    return ExtraTreesClassifier(25, class_weight="balanced", random_state=0)
 
 
 def warn_of_leak(examples: Iterable[tuple[ImageSource, int]]) -> float | None:

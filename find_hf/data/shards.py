@@ -4,6 +4,7 @@ import glob
 from collections import OrderedDict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -29,6 +30,12 @@ class Shard:
     location: str  # A local path, or an hf:// address to stream from.
     version: str
     generator: str  # For rows that name none.
+    own: bool = False  # The user's own shard may refer to image files. One from the Hub must not read their disk.
+
+    def image(self, cell: bytes | dict[str, Any] | None) -> dict[str, Any]:
+        if self.own and isinstance(cell, dict) and not cell.get("bytes") and cell.get("path"):
+            return {"bytes": None, "path": cell["path"]}
+        return {"bytes": image_bytes(cell), "path": None}
 
     @property
     def streamed(self) -> bool:
@@ -88,7 +95,7 @@ class ShardStore:
                     if number not in self._opened:
                         self._opened[number] = self.shards[number].open()
                     cell = self._opened[number].data["image"][position - self.starts[number]].as_py()
-                yield self.index[position] | {"image": {"bytes": image_bytes(cell), "path": None}}
+                yield self.index[position] | {"image": self.shards[number].image(cell)}
 
     def describe(self, positions: np.ndarray) -> Iterator[str]:
         numbers = self._shard_of(positions)

@@ -41,6 +41,7 @@ def card(
     method: Annotated[str, typer.Option(help="The recipe's method.")] = "find",
     backbone: common.Backbone = None,
     name: Annotated[str | None, typer.Option(help="The card's title.")] = None,
+    sources: Annotated[str | None, typer.Option(help="Where the training images come from, in words.")] = None,
     license: Annotated[str, typer.Option(help="A Hub licence id. GenImage needs the default.")] = "cc-by-nc-sa-4.0",
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the card that is there.")] = False,
 ) -> None:
@@ -75,7 +76,7 @@ def card(
         own = [r for r in trained if record.items() <= (r.header.entrant.provenance or {}).items()]
     controls = [result for result in stored if result.header.entrant.kind == "control"] if own else []
     title = name or f"{record['method']} ({record['recipe']['name']})"
-    for file, text in Card(title, record, measure([*own, *controls]), base_model, license).files().items():
+    for file, text in Card(title, record, measure([*own, *controls]), base_model, license, sources).files().items():
         (output / file).parent.mkdir(parents=True, exist_ok=True)
         (output / file).write_text(text, encoding="utf-8", newline="\n")
         print(output / file)

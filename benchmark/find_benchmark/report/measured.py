@@ -19,10 +19,11 @@ _CURVES = {
 
 
 def board_title(board: Board) -> str:
+    tested = f"tested on {board.test_subsets[0] if len(board.tests) == 1 else f'{len(board.tests)} subsets'}"
     if not board.train_subsets:
-        protocol = "finished models"
+        protocol = f"finished models, {tested}"
     elif len(board.train_subsets) == 1:
-        protocol = f"trained on {board.train_subsets[0]}"
+        protocol = f"trained on {board.train_subsets[0]}, {tested}"
     else:
         protocol = f"mean of the {len(board.train_subsets)} × {len(board.tests)} matrix"
     return f"Measured on {board.data}: {protocol}" + ("" if board.complete else " (unfinished)")
