@@ -142,7 +142,7 @@ def flat_items(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[st
             yield prefix + key, value
 
 
-def short_value(value: Any) -> str:
+def short_value(value: Any, separator: str = "+") -> str:
     if isinstance(value, list):
-        return "+".join(map(short_value, value)) or "none"
+        return separator.join(map(short_value, value)) or "none"
     return f"{value:g}" if isinstance(value, float) else str(value)
