@@ -65,7 +65,9 @@ class Card:
             eval_results=figures or None,
         )
         recipe = [
-            [Value(key), Value(short_value(value, ", "))] for key, value in flat_items(self.provenance["recipe"]) if value
+            [Value(key), Value(short_value(value, ", "))]
+            for key, value in flat_items(self.provenance["recipe"])
+            if value
         ]
         results = [(board_title(b), data_note(b), markdown_tables(_tables(b))) for b in boards]
         environment = Environment(loader=PackageLoader(__package__, "."), undefined=StrictUndefined, trim_blocks=True)
