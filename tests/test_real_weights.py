@@ -10,7 +10,7 @@ from find_hf.images import open_image
 
 for ours, theirs in [("clip-vit-b16", "ViT-B-16-quickgelu"), ("clip-rn50", "RN50-quickgelu")]:
     model, processor = build_find(ours)
-    path = download_weights(**model.config.backbone_source)
+    path = download_weights(model.config.backbone_source["repo"], "open_clip_model.safetensors")
     reference = open_clip.create_model(theirs, pretrained=str(path)).eval()
     pixels = processor(open_image(photograph("china")), return_tensors="pt").pixel_values
     with torch.no_grad():
