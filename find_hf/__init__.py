@@ -1,7 +1,7 @@
 """FIND: tell diffusion-generated images from photographs with one plain classifier.
 
-Names load lazily, so that the command line answers without importing torch. Importing any of them registers FIND
-with the Auto classes of transformers.
+Names load lazily, so that the command line answers without importing torch. Importing any of them but
+`Detector`, which can do without torch, registers FIND with the Auto classes of transformers.
 """
 
 from importlib import import_module
@@ -28,5 +28,6 @@ _MODULES = {
 def __getattr__(name: str) -> Any:
     if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    import_module(".auto", __name__)
+    if name != "Detector":
+        import_module(".auto", __name__)
     return getattr(import_module(f".{_MODULES[name]}", __name__), name)

@@ -7,9 +7,10 @@ from PIL import Image, ImageFilter
 from timm.data.transforms import RandomResizedCropAndInterpolation
 from torchvision.transforms import ColorJitter
 
-from .image_processing_find import FindImageProcessor, crop_or_mirror
+from .image_processing_find import FindImageProcessor
 from .images import encode, open_image
 from .recipes import AugmentSettings
+from .views_find import crop_or_mirror
 
 
 def add_grain(image: Image.Image, sigma: float, seed: int) -> Image.Image:

@@ -29,11 +29,13 @@ def build_find(
     pretrained: bool = True,
     backbone_args: dict[str, Any] | None = None,
     feature_blocks: list[int] | None = None,
+    neuron_blocks: list[int] | None = None,
     native_crop: bool = False,
+    crops: int = 1,
 ) -> tuple[FindForImageClassification, FindImageProcessor]:
     """A model with an untrained head, and the processor that suits its backbone."""
     network, described = load_backbone(backbone, pretrained, backbone_args)
-    config = FindConfig(**described, feature_blocks=feature_blocks)
+    config = FindConfig(**described, feature_blocks=feature_blocks, neuron_blocks=neuron_blocks)
 
     data = resolve_model_data_config(network)
     size = config.backbone_args.get("img_size", data["input_size"][1:])
@@ -45,6 +47,7 @@ def build_find(
         resample=Image.Resampling[data["interpolation"].upper()],
         image_mean=data["mean"],
         image_std=data["std"],
+        crops=crops,
     )
     try:
         return FindForImageClassification(config, network), processor

@@ -8,9 +8,8 @@ from safetensors.torch import load_file, save_file
 from .backbones import create_backbone, download_weights
 from .configuration_find import FindConfig
 from .errors import UsageError
+from .locating import HEAD_FILE
 from .modeling_find import FindForImageClassification
-
-HEAD_FILE = "head.safetensors"
 
 
 def load_head(folder: Path) -> FindForImageClassification:

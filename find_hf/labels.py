@@ -4,6 +4,7 @@ import re
 
 REAL, GENERATED = 0, 1
 LABEL_NAMES = ("real", "generated")
+UNCERTAIN = "uncertain"
 THRESHOLD = 0.5
 
 _REAL_NAMES = ("real", "reals", "nature", "natural", "authentic", "genuine", "human", "hum", "realism")

@@ -1,11 +1,11 @@
 """FIND's classifier. This file is copied into saved models, so it imports nothing but its configuration."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import timm
 import torch
-from timm.layers import Attention
+from timm.layers import Attention, Mlp
 from timm.models.vision_transformer import Block, VisionTransformer
 from torch import nn
 from torch.nn import functional as F
@@ -56,12 +56,16 @@ class FindForImageClassification(PreTrainedModel):
         for module in backbone.modules():
             module._non_persistent_buffers_set.clear()
 
-        if config.feature_blocks:
-            depth = len(self.backbone.blocks) if _has_class_token(backbone) else 0
-            if not all(1 <= block <= depth for block in config.feature_blocks):
-                raise ValueError(f"feature_blocks needs a ViT with a class token and blocks {config.feature_blocks}.")
-            self.backbone.prune_intermediate_layers([max(config.feature_blocks) - 1], prune_norm=True)
-            width = 2 * len(set(config.feature_blocks)) * self.backbone.embed_dim
+        self.token_blocks, self.neuron_blocks = set(config.feature_blocks or ()), set(config.neuron_blocks or ())
+        tapped = self.token_blocks | self.neuron_blocks
+        # Whether the head's input is a mean over patches, so that each patch's part in a score is known exactly.
+        self.has_evidence = bool(tapped)
+        if tapped:
+            if not 1 <= min(tapped) <= max(tapped) <= plain_vit_depth(backbone):
+                raise ValueError(f"feature_blocks needs a ViT with a class token and blocks {sorted(tapped)}.")
+            backbone.prune_intermediate_layers([max(tapped) - 1], prune_norm=True)
+            width = 2 * len(self.token_blocks) * backbone.embed_dim
+            width += sum(backbone.blocks[number - 1].mlp.fc2.in_features for number in self.neuron_blocks)
         else:
             width = getattr(backbone, "head_hidden_size", None) or self.backbone.num_features
         self.head = FindHead(width, config.num_labels)
@@ -76,15 +80,12 @@ class FindForImageClassification(PreTrainedModel):
             initialization.ones_(module.std)
 
     def features(self, pixel_values: torch.Tensor) -> torch.Tensor:
-        """What the head reads: one vector for each image."""
-        if self.config.feature_blocks:
-            taps = []
-            tokens = _embed(self.backbone, pixel_values)
-            for number, block in enumerate(self.backbone.blocks, start=1):
-                tokens = block(tokens)
-                if number in self.config.feature_blocks:
-                    taps += [tokens[:, 0].float(), tokens[:, self.backbone.num_prefix_tokens :].float().mean(1)]
-            return torch.cat(taps, dim=1)
+        """What the head reads: one vector for each image, which is the mean over a stack of crops."""
+        if pixel_values.ndim == 5:
+            features = self.features(pixel_values.flatten(0, 1)).float()
+            return features.reshape(-1, pixel_values.shape[1], features.shape[-1]).mean(1)
+        if self.has_evidence:
+            return torch.cat([tokens.mean(1).float() for tokens in self._taps(pixel_values)], dim=1)
         if _reads_class_token_only(self.backbone):
             tokens = _embed(self.backbone, pixel_values)
             *blocks, last = self.backbone.blocks
@@ -92,6 +93,38 @@ class FindForImageClassification(PreTrainedModel):
                 tokens = block(tokens)
             return self.backbone.forward_head(self.backbone.norm(_class_token_through(last, tokens)))
         return self.backbone(pixel_values)
+
+    def features_and_evidence(self, pixel_values: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        """The features, and each patch's part in the difference of the logits: images, crops, rows, columns.
+
+        The parts add up to that difference. Those of the class token and the bias are spread evenly.
+        """
+        stack = pixel_values if pixel_values.ndim == 5 else pixel_values[:, None]
+        head, crops = self.head, stack.shape[1]
+        direction = (head.weight[1] - head.weight[0]) / head.std
+        evidence = head.bias[1] - head.bias[0] - (direction * head.mean).sum()
+        features, start = [], 0
+        for tokens in self._taps(stack.flatten(0, 1)):
+            features.append(tokens.mean(1).float())
+            evidence = evidence + F.linear(tokens, direction[None, start : start + tokens.shape[-1]]).float()
+            start += tokens.shape[-1]
+        rows, columns = self.backbone.patch_embed.grid_size
+        evidence = evidence.reshape(-1, crops, rows, columns) / (crops * rows * columns)
+        return torch.cat(features, dim=1).reshape(-1, crops, start).mean(1), evidence
+
+    def _taps(self, pixel_values: torch.Tensor) -> Iterator[torch.Tensor]:
+        """The groups of tokens whose means feed the head. Each block is timm's, opened up at its MLP."""
+        tokens, first = _embed(self.backbone, pixel_values), self.backbone.num_prefix_tokens
+        for number, block in enumerate(self.backbone.blocks, start=1):
+            tokens = tokens + block.drop_path1(block.ls1(block.attn(block.norm1(tokens))))
+            mlp = block.mlp
+            neurons = mlp.norm(mlp.drop1(mlp.act(mlp.fc1(block.norm2(tokens)))))
+            if number in self.neuron_blocks:
+                yield neurons[:, first:]
+            if number < len(self.backbone.blocks) or number in self.token_blocks:
+                tokens = tokens + block.drop_path2(block.ls2(mlp.drop2(mlp.fc2(neurons))))
+            if number in self.token_blocks:
+                yield from (tokens[:, :1], tokens[:, first:])
 
     @torch.no_grad()
     def fit_statistics(self, batches: Iterable[torch.Tensor]) -> None:
@@ -116,6 +149,12 @@ class FindForImageClassification(PreTrainedModel):
             count = len(labels) if num_items_in_batch is None else num_items_in_batch
             loss = F.cross_entropy(logits, labels, reduction="sum") / count
         return ImageClassifierOutput(loss=loss, logits=logits)
+
+
+def plain_vit_depth(backbone: Any) -> int:
+    """The number of blocks of a ViT whose insides the head can read, or else 0."""
+    plain = _has_class_token(backbone) and all(type(b) is Block and type(b.mlp) is Mlp for b in backbone.blocks)
+    return len(backbone.blocks) if plain else 0
 
 
 def _has_class_token(backbone: Any) -> bool:

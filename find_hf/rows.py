@@ -7,10 +7,11 @@ import re
 from collections.abc import Iterable, Iterator
 from io import StringIO
 
+from .assessment import Assessment
 from .errors import ImageError
-from .labels import verdict
 
-Results = Iterable[tuple[str, float | ImageError]]
+Results = Iterable[tuple[str, Assessment | ImageError]]
+_ASSESSED = ("score", "label", "probability", "prior", "reason")
 # What a spreadsheet would run, also in full-width form or after white space.
 FORMULA_START = re.compile(r"[\t\r\n]|\s*[=+\-@＝＋－＠]")
 
@@ -26,30 +27,42 @@ def one_line(text: str) -> str:
     return "".join(char if char.isprintable() else char.encode("unicode_escape").decode() for char in text)
 
 
+def fields(result: Assessment | ImageError) -> dict[str, object]:
+    """A row's fields after its path, without those that have no value."""
+    if isinstance(result, ImageError):
+        return {"error": str(result)}
+    return {name: value for name in _ASSESSED if (value := getattr(result, name)) is not None}
+
+
 def jsonl(results: Results) -> Iterator[str]:
     for path, result in results:
-        fields = (
-            {"error": str(result)} if isinstance(result, ImageError) else {"score": result, "label": verdict(result)}
-        )
-        yield json.dumps({"path": path, **fields})
+        yield json.dumps({"path": path, **fields(result)})
 
 
 def comma_separated(results: Results) -> Iterator[str]:
-    yield "path,score,label,error"
+    columns = (*_ASSESSED, "error")
+    yield ",".join(["path", *columns])
     for path, result in results:
         # With ./ in front it is no formula, and still the file's path.
         cell = os.path.join(os.curdir, path) if FORMULA_START.match(path) else path
-        fields = ["", "", str(result)] if isinstance(result, ImageError) else [result, verdict(result), ""]
-        yield csv_line([cell, *fields])
+        values = fields(result)
+        yield csv_line([cell, *(values.get(name, "") for name in columns)])
 
 
 def table(results: Results) -> Iterator[str]:
-    yield f"{'score':>6}  {'label':<9}  path"
+    yield f"{'score':>6}  {'label':<9}  {'probability':>11}  path"
     for path, result in results:
         if isinstance(result, ImageError):
-            yield f"{'':>6}  {'error':<9}  {one_line(f'{path}: {result}')}"
+            yield f"{'':>6}  {'error':<9}  {'':>11}  {one_line(f'{path}: {result}')}"
         else:
-            yield f"{result:6.4f}  {verdict(result):<9}  {one_line(path)}"
+            chance = "" if result.probability is None else percentage(result.probability)
+            name = one_line(f"{path}: {result.reason}" if result.reason else path)
+            yield f"{result.score:6.4f}  {result.label:<9}  {chance:>11}  {name}"
+
+
+def percentage(probability: float) -> str:
+    """Never 0% or 100%: no calibration supports that."""
+    return "<1%" if probability < 0.01 else ">99%" if probability > 0.99 else f"{probability:.0%}"
 
 
 FORMATS = {"table": table, "jsonl": jsonl, "csv": comma_separated}

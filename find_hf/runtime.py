@@ -1,15 +1,11 @@
 """Choosing a device and a precision, and preparing a model to run fast there."""
 
-from typing import Literal
-
 import torch
 from timm.layers import Mlp
 from timm.layers.activations import QuickGELU
 from torch import nn
 
 from .errors import UsageError
-
-Precision = Literal["fp32", "bf16"]
 
 
 def pick_device(name: str = "auto") -> torch.device:
@@ -26,26 +22,26 @@ def pick_device(name: str = "auto") -> torch.device:
     return device
 
 
-def pick_precision(name: str, device: torch.device) -> Precision:
+def pick_precision(name: str, device: torch.device) -> str:
     """`auto` is bf16 where the hardware has instructions for it. Emulated, it is several times slower than fp32."""
     if name == "auto":
         if device.type == "cuda":
             return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp32"
         return "bf16" if device.type == "cpu" and torch.cpu._is_avx512_bf16_supported() else "fp32"
-    if name == "fp32":
-        return "fp32"
-    if name == "bf16":
-        return "bf16"
-    raise UsageError(f"The precision must be auto, fp32 or bf16, not {name!r}.")
+    if name not in ("fp32", "bf16"):
+        raise UsageError(f"In PyTorch the precision must be auto, fp32 or bf16, not {name!r}.")
+    return name
 
 
-def prepare_for_inference(model: nn.Module, device: torch.device, precision: Precision) -> nn.Module:
+def prepare_for_inference(model: nn.Module, device: torch.device, precision: str) -> nn.Module:
     """Change a model in place, for scoring only: it can no longer be trained or saved.
 
     In bf16 only the matrix products are narrowed; run the model under autocast.
     """
     model.eval().requires_grad_(False).float()
-    for module in list(model.modules()):
+    # Fusing scales the activations, which the head may read.
+    read = {f"backbone.blocks.{number - 1}.mlp" for number in getattr(model, "neuron_blocks", ())}
+    for module in [module for name, module in model.named_modules() if name not in read]:
         if type(module) is Mlp and isinstance(module.act, QuickGELU) and isinstance(module.norm, nn.Identity):
             _fuse_quick_gelu(module)
     if precision == "bf16":

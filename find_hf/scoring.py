@@ -8,167 +8,151 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import nullcontext
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-import torch
-from transformers import PreTrainedModel
+from PIL import Image
 
+from .assessment import Assessment, reason_for_doubt, sigmoid
+from .engines import open_engine
+from .engines.base import Engine, Inputs, Output, usable_cores
 from .errors import ImageError, UsageError
-from .image_processing_find import FindImageProcessor, to_rgb
 from .images import ImageSource, peek
 from .labels import GENERATED, REAL, label_from_name
-from .loading import DEFAULT, load_model
-from .runtime import pick_device, pick_precision, prepare_for_inference
+from .locating import DEFAULT
+from .views_find import to_rgb
 
 # A function in place of an image is called in a decoding thread.
 LazySource = ImageSource | Callable[[], ImageSource]
-Inputs = dict[str, torch.Tensor]
+# Takes from the decoded image whatever a caller wants besides the score.
+Sketcher = Callable[[Image.Image], Any]
 
 _LARGE_PIXELS = 30_000_000
-_MAX_ASPECT = 100
 _one_large_image = threading.Lock()
+
+
+class Prepared(NamedTuple):
+    inputs: Inputs
+    reason: str | None
+    sketch: Any
+
+
+class Examined(NamedTuple):
+    assessment: Assessment
+    prepared: Prepared
+    evidence: np.ndarray | None
 
 
 class Detector:
     """Scores images with FIND or any other image classifier whose labels say real and generated.
 
-    It takes the model over: see `prepare_for_inference`.
-
-    Args:
-        device: `auto`, or a torch device name.
-        precision: `auto`, `fp32` or `bf16`.
-        batch_size: By default 8 on a CPU and 128 elsewhere.
-        compile: Use `torch.compile`. It takes about a minute, and pays on a GPU for long runs.
-        generated_label: The label that means generated, where the names do not say.
+    `generated_label` is the label that means generated, where the names do not say.
     """
 
-    def __init__(
-        self,
-        model: PreTrainedModel,
-        processor: Any,
-        *,
-        device: str = "auto",
-        precision: str = "auto",
-        batch_size: int | None = None,
-        compile: bool = False,
-        generated_label: str | None = None,
-    ) -> None:
-        self.device = pick_device(device)
-        self.precision = pick_precision(precision, self.device)
-        self.batch_size = batch_size or (8 if self.device.type == "cpu" else 128)
-        self.config, self.processor = model.config, processor
-        self._generated = torch.tensor(_generated_classes(model.config.id2label, generated_label), device=self.device)
-        self.model: Any = prepare_for_inference(model, self.device, self.precision)
-        self._compiled = torch.compile(self._forward, dynamic=False) if compile else None
-        self._copy_stream = torch.cuda.Stream(self.device) if self.device.type == "cuda" else None
+    def __init__(self, engine: Engine, generated_label: str | None = None) -> None:
+        self.engine = engine
+        id2label = {int(index): name for index, name in engine.config["id2label"].items()}
+        self.generated = np.isin(np.arange(len(id2label)), _generated_classes(id2label, generated_label))
 
     @classmethod
-    def load(cls, model: str | os.PathLike[str] = DEFAULT, **options: Any) -> "Detector":
-        """`model` is a folder, a Hub id or `default`."""
-        return cls(*load_model(model), **options)
+    def load(
+        cls, model: str | os.PathLike[str] = DEFAULT, *, generated_label: str | None = None, **options: Any
+    ) -> "Detector":
+        """`model` is a folder, a Hub id or `default`. The options are those of `find-hf detect`:
+
+        `device`, `precision`, `runtime`, `batch_size` and `compile`.
+        """
+        return cls(open_engine(model, **options), generated_label)
+
+    @classmethod
+    def of(cls, model: Any, processor: Any, *, generated_label: str | None = None, **options: Any) -> "Detector":
+        """A model in memory, which runs in PyTorch and can no longer be trained or saved."""
+        from .engines.pytorch import TorchEngine
+
+        return cls(TorchEngine(model, processor, **options), generated_label)
 
     def score(self, image: ImageSource) -> float:
         """The softmax of `generated` for one image. Raises `ImageError` if it cannot be read."""
-        (result,) = self._submit([self.prepare(image)])()
-        if isinstance(result, ImageError):
-            raise result
-        return result
+        return self.assess(image).score
 
     def score_many(self, images: Iterable[LazySource]) -> Iterator[float | ImageError]:
         """A score or an error for each image, in order, as they become ready."""
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        on_cpu = self.device.type == "cpu"
-        pool = ThreadPoolExecutor(min(cores, 4 if on_cpu else 16))
-        decoding: deque[Future[Inputs | ImageError]] = deque()
-        running: deque[Callable[[], list[float | ImageError]]] = deque()
+        return (result if isinstance(result, ImageError) else result.score for result in self.assess_many(images))
+
+    def assess(self, image: ImageSource) -> Assessment:
+        """As `score`, with the label and the calibrated probability."""
+        (result,) = self._submit([self.prepare(image)], False)()
+        if isinstance(result, ImageError):
+            raise result
+        return result.assessment
+
+    def assess_many(self, images: Iterable[LazySource]) -> Iterator[Assessment | ImageError]:
+        return (result if isinstance(result, ImageError) else result.assessment for result in self.examine(images))
+
+    def examine(self, images: Iterable[LazySource], sketch: Sketcher | None = None) -> Iterator[Examined | ImageError]:
+        """With `sketch`, a result also has that function's value and the model's evidence."""
+        batch_size = self.engine.batch_size
+        cores = usable_cores()
+        pool = ThreadPoolExecutor(min(cores, max(4, cores // 4) if self.engine.device == "cpu" else 16))
+        decoding: deque[Future[Prepared | ImageError]] = deque()
+        running: deque[Callable[[], list[Examined | ImageError]]] = deque()
         sources = iter(images)
         try:
             while True:
-                room = 2 * self.batch_size - len(decoding)
-                decoding.extend(pool.submit(self._try_prepare, source) for source in islice(sources, room))
+                room = 2 * batch_size - len(decoding)
+                decoding.extend(pool.submit(self._try_prepare, source, sketch) for source in islice(sources, room))
                 if not decoding:
                     break
-                running.append(
-                    self._submit([decoding.popleft().result() for _ in range(min(self.batch_size, len(decoding)))])
-                )
-                # A GPU is given its next batch before the last one's scores are awaited.
-                if on_cpu or len(running) > 1:
+                batch = [decoding.popleft().result() for _ in range(min(batch_size, len(decoding)))]
+                running.append(self._submit(batch, sketch is not None))
+                # Such an engine is given its next batch before the last one's scores are awaited.
+                if len(running) > self.engine.overlaps:
                     yield from running.popleft()()
             for collect in running:
                 yield from collect()
         finally:
             pool.shutdown(cancel_futures=True)
 
-    def prepare(self, source: LazySource) -> Inputs:
-        """One image as the model's inputs. With our processor they stay bytes, and are normalised on the device."""
+    def prepare(self, source: LazySource, sketch: Sketcher | None = None) -> Prepared:
         with (
-            peek(source() if callable(source) else source) as image,
-            _one_large_image if image.width * image.height > _LARGE_PIXELS else nullcontext(),
+            peek(source() if callable(source) else source) as stored,
+            _one_large_image if stored.width * stored.height > _LARGE_PIXELS else nullcontext(),
         ):
-            if isinstance(self.processor, FindImageProcessor):
-                return {"view": torch.from_numpy(np.array(self.processor.view(image)))[None]}
-            if max(image.size) > _MAX_ASPECT * min(image.size):
-                raise ImageError(f"{image.width} x {image.height} pixels is too thin for this model's processor")
-            return dict(self.processor(images=to_rgb(image), return_tensors="pt"))
+            image = to_rgb(stored)
+            inputs = self.engine.prepare(image)
+            reason = reason_for_doubt(image, inputs.get("pixels"), self.engine.views)
+            return Prepared(inputs, reason, sketch(image) if sketch else None)
 
-    @torch.inference_mode()
-    def score_batch(self, inputs: Inputs) -> torch.Tensor:
-        """Scores, on the device, for inputs that are there already."""
-        count = len(next(iter(inputs.values())))
-        if self._compiled is None:
-            return self._forward(inputs)
-        if count < self.batch_size:  # Another batch size would be compiled anew.
-            rows = torch.arange(self.batch_size, device=self.device) % count
-            inputs = {name: tensor[rows] for name, tensor in inputs.items()}
-        return self._compiled(inputs)[:count]
+    def margin(self, output: Output) -> float:
+        logits = output.logits.astype(np.float64)
+        with np.errstate(invalid="ignore"):
+            return float(np.logaddexp.reduce(logits[self.generated]) - np.logaddexp.reduce(logits[~self.generated]))
 
-    def _forward(self, inputs: Inputs) -> torch.Tensor:
-        if "view" in inputs:
-            inputs = {"pixel_values": self.processor.normalize_pixels(inputs["view"].permute(0, 3, 1, 2))}
-        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.precision == "bf16"):
-            logits = self.model(**inputs).logits
-        return logits.float().softmax(-1)[:, self._generated].sum(-1)
-
-    def _try_prepare(self, source: LazySource) -> Inputs | ImageError:
+    def _try_prepare(self, source: LazySource, sketch: Sketcher | None) -> Prepared | ImageError:
         try:
-            return self.prepare(source)
+            return self.prepare(source, sketch)
         except ImageError as error:
             return ImageError(str(error))  # Without its traceback, which holds the decoded image.
 
-    def _submit(self, batch: list[Inputs | ImageError]) -> Callable[[], list[float | ImageError]]:
-        """Start on a batch, and return a function that waits for its results."""
-        good = [inputs for inputs in batch if not isinstance(inputs, ImageError)]
-        scores, done = torch.empty(0), None
-        if good:
-            inputs = {name: self._to_device([row[name] for row in good]) for name in good[0]}
-            scores = self.score_batch(inputs).to("cpu", non_blocking=self._copy_stream is not None)
-            if self._copy_stream is not None:
-                done = torch.cuda.current_stream(self.device).record_event()
+    def _submit(self, batch: list[Prepared | ImageError], evidence: bool) -> Callable[[], list[Examined | ImageError]]:
+        good = [item.inputs for item in batch if not isinstance(item, ImageError)]
+        wait = self.engine.submit(good, evidence) if good else list[Output]
 
-        def collect() -> list[float | ImageError]:
-            if done is not None:
-                done.synchronize()
-            values = iter(scores.tolist())
-            return [item if isinstance(item, ImageError) else _finite(next(values)) for item in batch]
+        def collect() -> list[Examined | ImageError]:
+            outputs = iter(wait())
+            return [item if isinstance(item, ImageError) else self._examined(item, next(outputs)) for item in batch]
 
         return collect
 
-    def _to_device(self, rows: list[torch.Tensor]) -> torch.Tensor:
-        if self._copy_stream is None:
-            return torch.cat(rows).to(self.device)
-        pinned = torch.empty((len(rows), *rows[0].shape[1:]), dtype=rows[0].dtype, pin_memory=True)
-        np.concatenate([row.numpy() for row in rows], out=pinned.numpy())
-        with torch.cuda.stream(self._copy_stream):
-            tensor = pinned.to(self.device, non_blocking=True)
-        compute = torch.cuda.current_stream(self.device)
-        compute.wait_stream(self._copy_stream)
-        tensor.record_stream(compute)
-        return tensor
-
-
-def _finite(score: float) -> float | ImageError:
-    return score if math.isfinite(score) else ImageError("the model gave no finite score")
+    def _examined(self, prepared: Prepared, output: Output) -> Examined | ImageError:
+        margin = self.margin(output)
+        if not math.isfinite(margin):
+            return ImageError("the model gave no finite score")
+        curve = (self.engine.config.get("calibration") or {}).get("probability")
+        # The curve was fitted on ordinary images, and says nothing of the others.
+        known = curve and not prepared.reason
+        chance = (sigmoid(curve["slope"] * margin + curve["intercept"]), curve["prior"]) if known else (None, None)
+        return Examined(Assessment(margin, *chance, prepared.reason), prepared, output.evidence)
 
 
 def _generated_classes(id2label: dict[int, str], generated_label: str | None) -> list[int]:

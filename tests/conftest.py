@@ -19,6 +19,7 @@ HUB = LoopbackHub()
 HOME = tempfile.mkdtemp(prefix="find-hf-tests-")
 for name in OUTSIDE:
     os.environ.pop(name, None)
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ.update(
     HF_ENDPOINT=HUB.url, HF_HOME=HOME, HF_HUB_DISABLE_XET="1", HF_HUB_DISABLE_TELEMETRY="1", OMP_NUM_THREADS="1"
 )
@@ -49,6 +50,31 @@ def tiny_model(tmp_path_factory):
     from helpers import save_tiny_model
 
     return save_tiny_model(tmp_path_factory.mktemp("models") / "tiny")
+
+
+@pytest.fixture(scope="session")
+def stack_model(tmp_path_factory):
+    """Like the default detector: several native crops, and a head on the backbone's insides."""
+    from helpers import save_tiny_model
+
+    options = {"feature_blocks": [1], "neuron_blocks": [1, 2], "native_crop": True, "crops": 4}
+    return save_tiny_model(tmp_path_factory.mktemp("models") / "stack", **options)
+
+
+@pytest.fixture
+def page():
+    """A Chromium page. `page.events` lists its requests, dialogs and errors."""
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(
+            executable_path=shutil.which("chromium"), args=["--host-resolver-rules=MAP * ~NOTFOUND"]
+        )
+        page = browser.new_page()
+        page.events = []
+        for event in ("request", "dialog", "pageerror", "console"):
+            page.on(event, lambda _, event=event: page.events.append(event))
+        yield page
 
 
 @pytest.fixture(scope="session")

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from PIL import Image
 from safetensors.torch import load_file
+from transformers import ViTConfig, ViTForImageClassification, ViTImageProcessor
 
 from find_hf.backbones import build_find
 
@@ -49,10 +50,19 @@ def tiny_find(seed=0, **options):
     return model.eval(), processor
 
 
-def save_tiny_model(folder, seed=0):
-    for part in tiny_find(seed):
+def save_tiny_model(folder, seed=0, **options):
+    for part in tiny_find(seed, **options):
         part.save_pretrained(folder)
     return folder
+
+
+def stock_vit(*labels):
+    torch.manual_seed(0)
+    sizes = {"image_size": 32, "patch_size": 16, "hidden_size": 8, "intermediate_size": 8}
+    config = ViTConfig(
+        **sizes, num_hidden_layers=1, num_attention_heads=1, id2label=dict(enumerate(labels)), initializer_range=0.5
+    )
+    return ViTForImageClassification(config), ViTImageProcessor(size={"height": 32, "width": 32})
 
 
 def weights(folder):

@@ -5,9 +5,8 @@ import os
 
 import pytest
 import torch
-from helpers import json_lines, picture, python, tiny_find
+from helpers import json_lines, picture, python, stock_vit, tiny_find
 from PIL import Image
-from transformers import ViTConfig, ViTForImageClassification, ViTImageProcessor
 
 from find_hf import Detector
 from find_hf.errors import ImageError, UsageError
@@ -87,13 +86,13 @@ def test_wrong_calls_exit_with_two(detect, tmp_path, monkeypatch, arguments, mes
 
 def test_scores_stream_from_an_endless_source():
     taken = itertools.count()
-    scores = Detector(*tiny_find(), batch_size=4, device="cpu").score_many(PNG for _ in taken)
+    scores = Detector.of(*tiny_find(), batch_size=4, device="cpu").score_many(PNG for _ in taken)
     assert len(list(itertools.islice(scores, 10))) == 10 and next(taken) <= 16
 
 
 def test_bf16_stays_close_to_fp32_and_is_not_rounded():
     images = [picture(seed) for seed in range(8)]
-    fp32, bf16 = (list(Detector(*tiny_find(), precision=name).score_many(images)) for name in ("fp32", "bf16"))
+    fp32, bf16 = (list(Detector.of(*tiny_find(), precision=name).score_many(images)) for name in ("fp32", "bf16"))
     assert bf16 == pytest.approx(fp32, abs=0.03) and bf16 != fp32
     assert not torch.equal(torch.tensor(bf16), torch.tensor(bf16).bfloat16().float())
 
@@ -104,25 +103,16 @@ def test_auto_takes_bf16_only_where_the_processor_has_it(monkeypatch, native, ex
     assert pick_precision("auto", torch.device("cpu")) == expected
 
 
-def stock_vit(*labels):
-    torch.manual_seed(0)
-    sizes = {"image_size": 32, "patch_size": 16, "hidden_size": 8, "intermediate_size": 8}
-    config = ViTConfig(
-        **sizes, num_hidden_layers=1, num_attention_heads=1, id2label=dict(enumerate(labels)), initializer_range=0.5
-    )
-    return ViTForImageClassification(config), ViTImageProcessor(size={"height": 32, "width": 32})
-
-
 def test_other_classifiers_are_read_by_label_name():
     def score(*labels, **options):
-        return Detector(*stock_vit(*labels), precision="fp32", **options).score(PNG)
+        return Detector.of(*stock_vit(*labels), precision="fp32", **options).score(PNG)
 
     assert score("human", "artificial") == pytest.approx(1 - score("Fake", "Real")) != pytest.approx(0.5, abs=0.01)
     assert score("a", "b", generated_label="b") == score("human", "artificial")
     with pytest.raises(UsageError, match="'LABEL_0', 'LABEL_1'"):
         score("LABEL_0", "LABEL_1")
     with pytest.raises(ImageError, match="too thin"):
-        Detector(*stock_vit("real", "fake")).score(Image.new("RGB", (9000, 2)))
+        Detector.of(*stock_vit("real", "fake")).score(Image.new("RGB", (9000, 2)))
 
 
 def test_help_answers_without_torch():

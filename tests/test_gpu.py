@@ -18,8 +18,8 @@ pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a G
 )
 def test_overlapped_batches_keep_order_and_scores(precision, compile, tolerance):
     images = [picture(seed) for seed in range(150)]
-    expected = list(Detector(*tiny_find(), device="cpu", precision="fp32").score_many(images))
-    detector = Detector(*tiny_find(), device="cuda", precision=precision, batch_size=16, compile=compile)
+    expected = list(Detector.of(*tiny_find(), device="cpu", precision="fp32").score_many(images))
+    detector = Detector.of(*tiny_find(), device="cuda", precision=precision, batch_size=16, compile=compile)
     scores = list(detector.score_many([*images[:40], b"", *images[40:]]))
     assert isinstance(scores.pop(40), ImageError) and scores == pytest.approx(expected, abs=tolerance)
 

@@ -45,6 +45,7 @@ class BaselineConfig(PreTrainedConfig):
     backbone_args: dict[str, Any] | None = None
     backbone_source: dict[str, str] | None = None
     provenance: dict[str, Any] | None = None
+    logit_shift: float = 0.0  # Set by `find-hf calibrate`.
     format_version: int = FORMAT_VERSION
 
     def __post_init__(self, **kwargs: Any) -> None:
@@ -93,6 +94,8 @@ class BaselineModel(PreTrainedModel):
         logits = self.classify(pixel_values).float()
         if logits.shape[1] == 1:  # Softmax and cross-entropy on (0, z) are sigmoid and binary cross-entropy on z.
             logits = F.pad(logits, (1, 0))
+        if self.config.logit_shift:
+            logits = torch.stack([logits[:, 0], logits[:, 1] + self.config.logit_shift], dim=1)
         if labels is None:
             return ImageClassifierOutput(logits=logits)
         count = len(labels) if num_items_in_batch is None else num_items_in_batch

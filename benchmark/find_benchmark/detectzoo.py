@@ -16,7 +16,7 @@ from PIL import Image
 
 from find_hf.errors import ImageError, UsageError
 from find_hf.images import encode, peek, stored_source
-from find_hf.loading import DEFAULT, locate_model
+from find_hf.locating import DEFAULT, locate_model
 from find_hf.runtime import pick_device
 from find_hf.scoring import Detector, LazySource
 

@@ -11,7 +11,7 @@ from typing import Any
 from find_hf.data import Catalog, ImageSet
 from find_hf.data.leaks import file_classifier
 from find_hf.data.names import printable
-from find_hf.loading import DEFAULT, locate_model, model_hash
+from find_hf.locating import DEFAULT, locate_model, model_hash
 from find_hf.methods import get_method
 from find_hf.saving import is_finished_model
 from find_hf.scoring import Detector
@@ -69,7 +69,7 @@ def trained(variant: Variant, job: Job, models: Path, hardware: Hardware, batch_
     origin = digest([job.settings(), hardware.precision])
     folder = models / f"{slug(job.method)}_{slug(job.generators[0])}_{origin}"
     if not is_finished_model(folder):
-        train(job, folder, hardware)
+        train(job, folder, replace(hardware, precision=hardware.precision.replace("int8", "auto")))
     entrant = Entrant(
         detector=job.method,
         kind="method",

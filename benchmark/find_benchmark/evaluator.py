@@ -52,7 +52,7 @@ class DetectionEvaluator(ImageClassificationEvaluator):
             raise UsageError("Pass a folder, Hub id, Detector or pipeline: a bare model lacks its image processor.")
         # A copy, since a Detector takes its model over.
         pipe = model_or_pipeline
-        return Detector(deepcopy(pipe.model), pipe.image_processor, device=str(pipe.device), precision="fp32")
+        return Detector.of(deepcopy(pipe.model), pipe.image_processor, device=str(pipe.device), precision="fp32")
 
     def call_pipeline(self, pipe: Detector, images: Dataset) -> tuple[list[float | ImageError], dict[str, Any]]:
         start = time.perf_counter()

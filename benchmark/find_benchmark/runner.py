@@ -56,7 +56,8 @@ class _Test:
 def run(plan: Plan, output: Path, hardware: Hardware = Hardware(), batch_size: int | None = None) -> set[str]:  # noqa: B008
     """Carry out a plan, and return the keys of its results in `output`."""
     device = pick_device(hardware.device)
-    hardware = replace(hardware, precision=pick_precision(hardware.precision, device))
+    if hardware.precision != "int8":
+        hardware = replace(hardware, precision=pick_precision(hardware.precision, device))
     state = PartialState(cpu=device.type == "cpu")
     subsets = plan.data.subsets("test", plan.test_on)
     if not subsets:
@@ -67,7 +68,7 @@ def run(plan: Plan, output: Path, hardware: Hardware = Hardware(), batch_size: i
         images = whole.sample(plan.max_test_samples)
         tests += [_Test(name, track, track.test_images(images), track.crop_for(images)) for track in plan.tracks]
     machine = describe_hardware(device, state.num_processes)
-    versions = {name: version(name) for name in ("find-hf", "torch", "transformers", "timm", "pillow")}
+    versions = {name: version(name) for name in ("find-hf", "torch", "transformers", "timm", "openvino", "pillow")}
 
     keys = set()
     with only_run_in(output, state.is_main_process):

@@ -10,10 +10,10 @@ from PIL import Image, ImageFilter
 from find_hf.augment import add_grain
 from find_hf.data.imageset import ImageSet, Row
 from find_hf.errors import ImageError, UsageError
-from find_hf.image_processing_find import crop_or_mirror
 from find_hf.images import ImageSource, encode, open_image, peek
 from find_hf.labels import GENERATED, REAL
 from find_hf.seeding import derive_seed
+from find_hf.views_find import crop_or_mirror
 
 MATCHED_CROP = 256
 DEFAULT_TRACKS = ("raw", "matched")
@@ -106,6 +106,7 @@ TRACKS = {
             quality=96,
             leaky=True,
         ),
+        Track("jpeg96", "Both classes at JPEG 96, at their own sizes", quality=96),
         *_DEGRADED,
         Track("resaved", "Scaled by 0.8, then JPEG 80", change=partial(_scale, 0.8), quality=80),
         *_GRAIN,

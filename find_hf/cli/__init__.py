@@ -1,5 +1,6 @@
 """The `find-hf` command."""
 
+from .calibrate import calibrate
 from .common import create_app, run_app
 from .detect import detect
 from .examples import examples
@@ -7,7 +8,7 @@ from .export import export
 from .train import train
 
 app = create_app("Tell diffusion-generated images from photographs.")
-for command in (detect, train, export, examples):
+for command in (detect, calibrate, train, export, examples):
     app.command()(command)
 
 

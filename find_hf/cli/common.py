@@ -4,7 +4,8 @@ import io
 import logging
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import Annotated, Any, Literal
 
 import typer
@@ -14,7 +15,12 @@ from ..errors import UsageError
 Data = Annotated[str, typer.Option(help="A folder, or a Hub data set as OWNER/NAME[@REVISION].")]
 Streaming = Annotated[bool, typer.Option("--streaming", help="Stream a Hub data set instead of downloading it.")]
 Device = Annotated[str, typer.Option(help="auto, cpu, cuda or mps.")]
-Precision = Annotated[Literal["auto", "fp32", "bf16"], typer.Option(help="auto is bf16 where the hardware has it.")]
+Precision = Annotated[
+    Literal["auto", "fp32", "bf16", "int8"],
+    typer.Option(help="auto is bf16 where the hardware has it. int8, for FIND on a CPU, is faster and less exact."),
+]
+Runtime = Annotated[Literal["auto", "torch", "openvino"], typer.Option(help="auto is OpenVINO for FIND on a CPU.")]
+Model = Annotated[str, typer.Option(help="A folder, a Hub id or default.")]
 BatchSize = Annotated[int | None, typer.Option(min=1, help="Images scored at once.")]
 GeneratedLabel = Annotated[str | None, typer.Option(help="The model's label for generated, if its name does not say.")]
 RecipeName = Annotated[str | None, typer.Option(help="A shipped recipe's name, or a TOML file.")]
@@ -56,11 +62,18 @@ def run_app(app: typer.Typer, name: str, arguments: Sequence[str] | None = None)
         sys.exit(2)
 
 
-def quiet_libraries() -> None:
-    """Hide the bars that transformers draws for a load or a save of under a second."""
-    from transformers.utils import logging as transformers_logging
+def image_files(paths: Sequence[str]) -> Iterator[str]:
+    """The files named, and the images under the folders named. There is at least one."""
+    if missing := [path for path in paths if not os.path.lexists(path)]:
+        raise UsageError(f"There is no such file or folder: {', '.join(missing)}")
 
-    transformers_logging.set_tqdm_hook(lambda factory, args, kwargs: factory(*args, **kwargs | {"disable": True}))
+    from ..files import is_clutter, walk_images
+
+    wanted = (path for path in paths if not is_clutter(os.path.basename(path)))  # A shell's * brings it along.
+    files = chain.from_iterable(walk_images(path) if os.path.isdir(path) else [path] for path in wanted)
+    if (first := next(files, None)) is None:
+        raise UsageError(f"There are no images in {', '.join(paths)}.")
+    return chain([first], files)
 
 
 def recipe_overrides(

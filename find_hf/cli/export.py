@@ -3,7 +3,9 @@ from typing import Annotated, Literal
 
 import typer
 
-from ..saving import check_model_output, writing_model
+from ..errors import UsageError
+from ..locating import locate_model
+from ..saving import check_model_output
 from . import common
 
 
@@ -11,24 +13,18 @@ def export(
     model: Annotated[str, typer.Argument(help="A folder, a Hub id or default.")],
     output: Annotated[Path, typer.Option(help="The folder to write.")],
     format: Annotated[
-        Literal["transformers", "head"],
+        Literal["transformers", "head", "onnx", "openvino"],
         typer.Option(help="transformers is a whole model; head leaves out a backbone that training did not change."),
     ] = "transformers",
     overwrite: common.Overwrite = False,
 ) -> None:
-    """Write a model as a folder that from_pretrained loads offline."""
+    """Write a model as a folder that from_pretrained loads offline, or for another runtime."""
+    if format in ("onnx", "openvino") and locate_model(model).resolve() == output.resolve():
+        raise UsageError("That would replace the model with its export. Choose another folder.")
     check_model_output(output, overwrite)
 
-    from ..head_format import save_head
+    from ..exporting import export_model
     from ..loading import load_model
 
-    common.quiet_libraries()
-    network, processor = load_model(model)
-    with writing_model(output) as staging:
-        if format == "head":
-            save_head(network, staging)
-            processor.to_json_file(staging / "preprocessor_config.json")
-        else:
-            network.save_pretrained(staging)
-            processor.save_pretrained(staging)
+    export_model(*load_model(model), output, format)
     print(output)

@@ -47,7 +47,6 @@ def train(
     from ..data import open_data
     from ..methods import get_method
 
-    common.quiet_libraries()
     overrides = common.recipe_overrides(assignments, epochs, backbone, no_pretrained, reconstruction_model)
     if select_on:
         overrides["selection.on"] = select_on

@@ -75,6 +75,9 @@ class AugmentSettings(Settings):
     jpeg: Share = 0.0
     jpeg_quality: Annotated[tuple[Quality, Quality], Ascending] = (60, 100)
     erase: Share = 0.0
+    rescale: Share = 0.0
+    greyscale: Share = 0.0
+    off_grid: Share = 0.0
 
 
 class NoiseSettings(Settings):

@@ -22,6 +22,7 @@ from ..data.leaks import warn_of_leak
 from ..errors import ImageError, UsageError
 from ..images import ImageSource
 from ..methods import get_method
+from ..quiet import no_progress_bars
 from ..recipes import Recipe
 from ..runtime import pick_device, pick_precision
 from ..saving import check_model_output, writing_model
@@ -90,6 +91,9 @@ class Hardware:
     checkpoint_seconds: float = 600.0
     trackers: Sequence[str] = ("tensorboard",)
 
+    def micro_batch_on(self, device: torch.device) -> int:
+        return self.micro_batch or (16 if device.type == "cpu" else 192)
+
 
 def create_accelerator(hardware: Hardware, logs: Path | None = None) -> Accelerator:
     device, precision = pick_device(hardware.device), hardware.precision
@@ -157,7 +161,7 @@ def train(job: Job, output: Path, hardware: Hardware = Hardware(), overwrite: bo
             progress,
             seed=job.seed,
             output=output,
-            micro_batch=hardware.micro_batch or (16 if on_cpu else 192),
+            micro_batch=hardware.micro_batch_on(accelerator.device),
             checkpoint_seconds=hardware.checkpoint_seconds,
         ).run(training, validation)
         precision = accelerator.mixed_precision.replace("no", "fp32")
@@ -176,6 +180,7 @@ def train(job: Job, output: Path, hardware: Hardware = Hardware(), overwrite: bo
     return provenance
 
 
+@no_progress_bars()
 def _save(model: Any, processor: Any, progress: Progress, output: Path) -> None:
     with writing_model(output) as staging:
         model.save_pretrained(staging)

@@ -3,7 +3,6 @@ import io
 import json
 import shutil
 import tracemalloc
-from functools import partial
 
 import pytest
 from find_benchmark import cells
@@ -12,7 +11,6 @@ from find_benchmark.runner import Plan, run
 from helpers import QUICK, json_lines, picture, save_tiny_model, two_processes, write_classes
 from test_data import FULL, PINNED, full_mirror
 from test_detect import stock_vit
-from transformers import ViTConfig
 
 from find_hf import Detector
 from find_hf.data import open_data
@@ -220,23 +218,3 @@ def test_wrong_calls(cli, tmp_path, arguments, message):
         "find-bench", "run", "--data", write_classes(tmp_path / "data", 4, 4), "--output", tmp_path / "out", *arguments
     )
     assert done.code == 2 and message in done.err
-
-
-def test_speed_reports_every_repeat(cli, tiny_model, tmp_path, monkeypatch):
-    monkeypatch.setattr("find_benchmark.speed.ViTConfig", partial(ViTConfig, num_hidden_layers=0))
-    done = cli(
-        "find-bench",
-        "speed",
-        "--model",
-        tiny_model,
-        "--seconds=0",
-        "--repeats=2",
-        "--batch-size=2",
-        "--output",
-        tmp_path / "s.json",
-    )
-    rows = json.loads((tmp_path / "s.json").read_text())["rows"]
-    assert done.code == 0 and "| tiny |" in done.out
-    assert [{kind: len(rates) for kind, rates in row["images_per_second"].items()} for row in rows] == [
-        {"model": 2, "files": 2}
-    ] * 2

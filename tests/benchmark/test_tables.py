@@ -10,7 +10,6 @@ from find_benchmark.compare import paired_difference
 from find_benchmark.published import PUBLISHED, is_official
 from find_benchmark.results import read_results
 from markdown_it import MarkdownIt
-from playwright.sync_api import sync_playwright
 from stored import store
 
 from find_hf.data.names import GENIMAGE
@@ -121,23 +120,16 @@ def test_a_damaged_score_file_is_an_error(tmp_path, cli, change, message):
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on PATH")
-def test_the_page_in_chromium(tmp_path, table):
+def test_the_page_in_chromium(tmp_path, table, page):
     for name, right in {NASTY: 20, "b": 1, "c": 15}.items():
         for train in ("sd14", "adm"):
             for track in ("raw", "jpeg65", "jpeg30"):
                 store(tmp_path, name, right, train=train, track=track)
     (tmp_path / "page.html").write_text(table("html"), encoding="utf-8")
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(
-            executable_path=shutil.which("chromium"), args=["--host-resolver-rules=MAP * ~NOTFOUND"]
-        )
-        page, events = browser.new_page(), []
-        for event in ("request", "dialog", "pageerror", "console"):
-            page.on(event, lambda _, event=event: events.append(event))
-        page.goto((tmp_path / "page.html").as_uri())
-        summary = page.locator("table").first
-        for expected in ([NASTY, "c", "b"], ["b", "c", NASTY]):
-            summary.get_by_role("button", name="raw: Accuracy").click()
-            assert summary.locator("tbody td:first-child").all_text_contents() == expected
-        assert events == ["request"] and not page.locator("img").count()
-        assert page.locator("#section-1 polyline").count() == 3 and page.locator("td[style*=background]").count() == 12
+    page.goto((tmp_path / "page.html").as_uri())
+    summary = page.locator("table").first
+    for expected in ([NASTY, "c", "b"], ["b", "c", NASTY]):
+        summary.get_by_role("button", name="raw: Accuracy").click()
+        assert summary.locator("tbody td:first-child").all_text_contents() == expected
+    assert page.events == ["request"] and not page.locator("img").count()
+    assert page.locator("#section-1 polyline").count() == 3 and page.locator("td[style*=background]").count() == 12

@@ -15,6 +15,7 @@ for command in (run, table, compare, push, card, speed, mixture, sample):
     app.command()(command)
 
 _LISTS = ("--model", "--method", "--track", "--seed", "--train-on", "--test-on", "--epsilon", "--set")
+_SPEED_LISTS = ("--model", "--method", "--precision", "--set")
 
 
 def spread_lists(arguments: Sequence[str]) -> list[str]:
@@ -24,7 +25,7 @@ def spread_lists(arguments: Sequence[str]) -> list[str]:
     for argument in arguments:
         if argument.startswith("-"):
             option = argument
-        elif option in _LISTS and spread[-1] != option:
+        elif option in (_SPEED_LISTS if arguments[0] == "speed" else _LISTS) and spread[-1] != option:
             spread.append(option)
         spread.append(argument)
     return spread

@@ -81,7 +81,6 @@ def run(
     from ..entrants import Variant
     from ..tracks import DEFAULT_TRACKS, get_tracks
 
-    common.quiet_libraries()
     overrides = common.recipe_overrides(assignments, epochs, backbone, no_pretrained, reconstruction_model)
     variants = [Variant(name, recipe, own) for name, own in share_overrides(methods, overrides).items()]
     if ablate == "noise":

@@ -51,7 +51,7 @@ def card(
     if (output / "README.md").exists() and not overwrite:
         raise UsageError(f"{output} already has a README.md. Pass --overwrite to replace it.")
 
-    from find_hf.loading import locate_model, model_hash
+    from find_hf.locating import locate_model, model_hash
     from find_hf.methods import get_method
 
     from ..boards import measure

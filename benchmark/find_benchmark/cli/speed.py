@@ -1,8 +1,11 @@
+import contextlib
 import json
+import sys
 import tempfile
+from importlib.metadata import version
 from itertools import islice
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -13,57 +16,70 @@ from find_hf.errors import UsageError
 def speed(
     method: Annotated[list[str] | None, typer.Option(help="Methods to time, untrained; find by default.")] = None,
     model: Annotated[list[str] | None, typer.Option(help="Finished models to time.")] = None,
+    of: Annotated[
+        Literal["scoring", "training", "harness"],
+        typer.Option(help="Scoring, a training step beside a timm loop, or find-bench run beside DetectZoo."),
+    ] = "scoring",
     images: Annotated[Path | None, typer.Option(exists=True, file_okay=False, help="Time on these files.")] = None,
     recipe: common.RecipeName = None,
     backbone: common.Backbone = None,
     no_pretrained: common.NoPretrained = False,
-    reconstruction_model: common.ReconstructionModel = None,
+    reconstruction_model: Annotated[
+        str | None, typer.Option(help="For dire and lare2; by default SD 1.5's architecture with random weights.")
+    ] = None,
     assignments: common.Assignments = None,
     device: common.Device = "auto",
-    precision: common.Precision = "auto",
+    precision: Annotated[list[str] | None, typer.Option(help="Any of auto, fp32, bf16 and int8.")] = None,
+    runtime: common.Runtime = "auto",
     batch_size: common.BatchSize = None,
     compile: Annotated[bool, typer.Option("--compile", help="Compile our models first.")] = False,
-    seconds: Annotated[float, typer.Option(min=0, help="About how long each repeat lasts.")] = 8,
+    seconds: Annotated[float, typer.Option(min=0, help="About how long each repeat lasts.")] = 4,
     repeats: Annotated[int, typer.Option(min=1)] = 3,
+    process_repeats: Annotated[int, typer.Option(min=0, help="Runs of a whole process on one image.")] = 2,
+    harness_images: Annotated[int, typer.Option(min=2, help="The size of the set for --of harness.")] = 200,
     output: Annotated[Path | None, typer.Option(dir_okay=False, help="Also write every repeat as JSON.")] = None,
 ) -> None:
     """Time detectors against a stock fp32 ViT-B/16 pipeline, model-only and from files. Run nothing beside it."""
-    import torch
+    from find_hf.runtime import pick_device
+    from find_hf.training import Hardware
 
-    from find_hf.files import walk_images
-    from find_hf.loading import load_model
-    from find_hf.methods import get_method, share_overrides
-    from find_hf.scoring import Detector
-
-    from .. import speed as timing
     from ..report.markdown import markdown_tables
     from ..runner import describe_hardware
+    from ..speed import detectors, subjects, tables, timing, training
 
-    common.quiet_libraries()
     overrides = common.recipe_overrides(assignments, None, backbone, no_pretrained, reconstruction_model)
-    networks = {Path(name).name: load_model(name) for name in model or []}
-    for name, own in share_overrides(method or ([] if model else ["find"]), overrides).items():
-        chosen = get_method(name)
-        networks[name] = chosen.build(chosen.options(**chosen.recipe(recipe, own).model))
-    detectors = {
-        name: Detector(*parts, device=device, precision=precision, batch_size=batch_size, compile=compile)
-        for name, parts in networks.items()
-    }
-    first = next(iter(detectors.values()))
-    with tempfile.TemporaryDirectory() as scratch:
-        files = list(islice(walk_images(str(images)), 10_000)) if images else timing.typical_files(Path(scratch))
-        if not files:
-            raise UsageError(f"There are no images in {images}.")
-        subjects = [timing.stock_subject(files, first.device, first.batch_size)]
-        subjects += [timing.detector_subject(name, detector, files) for name, detector in detectors.items()]
-        timing.measure(subjects, first.device, seconds, repeats)
+    chosen, precisions = pick_device(device), precision or ["auto"]
+    if of != "scoring" and len(precisions) > 1:
+        raise UsageError(f"--of {of} takes one precision.")
+    hardware = Hardware(str(chosen), precisions[0])
+    versions = ", ".join(f"{name} {version(name)}" for name in ("torch", "openvino")[: 1 + (chosen.type == "cpu")])
+    record: dict[str, Any] = {"format_version": 1, "setup": f"{describe_hardware(chosen)}, {versions}"}
+    with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(sys.stderr):
+        scratch, tasks = Path(folder), {}
+        files = list(islice(common.image_files([str(images)]), 10_000)) if images else []
+        files = files or subjects.typical_files(scratch / "images")
+        methods = [] if of == "training" else method or ([] if model else ["find"])
+        entries = [
+            *detectors.method_entries(methods, recipe, overrides, precisions, chosen, scratch),
+            *detectors.model_entries(model or [], precisions),
+        ]
+        if of == "training":
+            tasks = training.training_tasks(files, overrides, hardware)
+        elif of == "harness":
+            from ..speed.harness import harness_tasks
 
-    title = f"{describe_hardware(first.device)}, torch {torch.__version__}, batches of {first.batch_size}"
-    notes = ["Our models are compiled."] * compile + ["Weights are random, which costs the same."] * no_pretrained
-    print(markdown_tables([timing.speed_table(subjects, title, " ".join(notes))]))
+            tasks = harness_tasks(entries[0].folder, files, scratch / "data", harness_images, hardware)
+        else:
+            counts = {"repeats": repeats, "process_repeats": process_repeats, "batch_size": batch_size}
+            options: dict[str, Any] = {"seconds": seconds, "runtime": runtime, "compile": compile, **counts}
+            record |= detectors.time_detectors(entries, files, scratch, chosen, **options)
+            random = no_pretrained or any(detectors.RANDOM_SD15 in entry.name for entry in entries)
+            whose = "The weights" if no_pretrained else f"{detectors.RANDOM_SD15} is SD 1.5's architecture. Its weights"
+            record["notes"] = ["FIND is compiled."] * compile + [f"{whose} are random, which costs the same."] * random
+        if tasks:
+            timing.measure(tasks.values(), seconds, repeats)
+            record[of] = {name: task.rates for name, task in tasks.items()}
+    print(markdown_tables(list(tables.speed_tables(record))))
     if output:
-        rows = [{"name": s.name, "precision": s.precision, "images_per_second": s.rates} for s in subjects]
         output.parent.mkdir(parents=True, exist_ok=True)
-        output.write_text(
-            json.dumps({"format_version": 1, "setup": title, "notes": notes, "rows": rows}, indent=1) + "\n"
-        )
+        output.write_text(json.dumps(record) + "\n")

@@ -1,0 +1,1 @@
+"""`find-bench speed`: detectors, a training step and the leaderboard, each timed beside its usual alternative."""

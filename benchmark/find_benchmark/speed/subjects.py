@@ -1,0 +1,148 @@
+"""What is timed: our detectors, and a stock ViT-B/16 in transformers' pipeline as the reference."""
+
+import math
+import sys
+from collections import deque
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import cycle, islice
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch.utils.flop_counter import FlopCounterMode
+from transformers import ViTConfig, ViTForImageClassification, ViTImageProcessor, pipeline
+
+from find_hf.engines.pytorch import TorchEngine
+from find_hf.errors import ImageError, UsageError
+from find_hf.examples import photograph
+from find_hf.images import open_image
+from find_hf.loading import load_model
+from find_hf.scoring import Detector
+
+from .timing import Task, now
+
+STOCK = "stock ViT-B/16 pipeline"
+_STOCK_PROCESS = """
+import sys, transformers
+print(transformers.pipeline("image-classification", model=sys.argv[1], device=sys.argv[2])(sys.argv[3]), flush=True)
+"""
+
+
+@dataclass
+class Subject:
+    """`command` scores the file named after it. `reconstruction` has that step's share of each pass."""
+
+    name: str
+    runtime: str
+    precision: str
+    model_only: Task
+    from_files: Task
+    operations: float
+    command: list[str]
+    reconstruction: list[float] = field(default_factory=list)
+
+
+def typical_files(folder: Path) -> list[str]:
+    """JPEGs like ImageNet's median one: 500 × 375 at quality 96."""
+    folder.mkdir()
+    for index in range(32):
+        image = open_image(photograph(("china", "flower")[index % 2]))
+        crop = image.crop((4 * index, index, 4 * index + 500, index + 375))
+        crop.save(folder / f"{index}.jpg", quality=96, subsampling=0)
+    return sorted(map(str, folder.iterdir()))
+
+
+def stock_subject(files: Sequence[str], folder: Path, device: torch.device, batch_size: int) -> Subject:
+    """The architecture of google/vit-base-patch16-224. Its weights are random, which costs the same."""
+    model, processor = ViTForImageClassification(ViTConfig()).eval().requires_grad_(False), ViTImageProcessor()
+    model.save_pretrained(folder)
+    processor.save_pretrained(folder)
+    classify = pipeline("image-classification", model=model, image_processor=processor, device=device)
+    pixels = torch.randn(batch_size, 3, 224, 224, device=device)
+    return Subject(
+        STOCK,
+        "torch",
+        "fp32",
+        Task(partial(_repeat, partial(model, pixels), batch_size), batch_size),
+        Task(lambda count: classify(list(islice(cycle(files), count)), batch_size=batch_size), batch_size),
+        count_operations(partial(model, pixels[:1])),
+        [sys.executable, "-c", _STOCK_PROCESS, str(folder), str(device)],
+    )
+
+
+def detector_subject(name: str, folder: Path, files: Sequence[str], **options: Any) -> Subject:
+    detector = Detector.load(folder, **options)
+    engine, size = detector.engine, detector.engine.batch_size
+
+    def from_files(count: int) -> None:
+        for result in detector.score_many(islice(cycle(files), count)):
+            if isinstance(result, ImageError):
+                raise UsageError(f"An image cannot be timed: {result}")
+
+    def queued(count: int) -> None:
+        waiting: deque[Callable[[], object]] = deque(maxlen=2)
+        for _ in range(count // size):
+            waiting.append(engine.submit(rows))
+            if len(waiting) == 2:
+                waiting[0]()
+        waiting[-1]()
+
+    try:
+        rows = [detector.prepare(file).inputs for file in islice(cycle(files), size)]
+    except ImageError as error:
+        raise UsageError(f"An image cannot be timed: {error}") from error
+    shares: list[float] = []
+    model_only = Task(queued, size)
+    if isinstance(engine, TorchEngine):
+        batch: Callable[[], object] = partial(engine.run, engine.to_device(rows))
+        if hasattr(engine.model, "error_maps"):
+            batch = _noting_reconstruction(engine.model, batch, shares)
+        model_only = Task(partial(_repeat, batch, size), size)
+    plain = engine if isinstance(engine, TorchEngine) and not options["compile"] else None
+    plain = plain or TorchEngine(*load_model(folder), device=engine.device, precision="fp32")
+    operations = count_operations(lambda: plain.submit(rows[:1])())
+    # For a model that reconstructs, that pass loaded the diffusion model and is the warm-up.
+    model_only.warm = slow = hasattr(plain.model, "error_maps") and engine.device == "cpu"
+    command = [sys.executable, "-m", "find_hf", "detect", "--format=jsonl", f"--model={folder}"]
+    command += [f"--{option}={options[option]}" for option in ("device", "precision", "runtime")]
+    files_task = Task(from_files, size, warm=slow)
+    return Subject(name, engine.runtime, engine.precision, model_only, files_task, operations, command, shares)
+
+
+def count_operations(run: Callable[[], object]) -> float:
+    """Multiplications and additions in matrix products and convolutions."""
+
+    def attention(query: Sequence[int], key: Sequence[int], *_: Any, **__: Any) -> int:
+        return 4 * math.prod(query) * key[-2]
+
+    on_cpu = {torch.ops.aten._scaled_dot_product_flash_attention_for_cpu: attention}
+    with FlopCounterMode(display=False, custom_mapping=on_cpu) as counter:
+        run()
+    return counter.get_total_flops()
+
+
+def _noting_reconstruction(model: Any, batch: Callable[[], object], shares: list[float]) -> Callable[[], object]:
+    error_maps, taken = model.error_maps, [0.0]
+
+    @torch.compiler.disable
+    def timed_maps(pixel_values: torch.Tensor) -> Any:
+        start = now()
+        maps = error_maps(pixel_values)
+        taken[0] = now() - start
+        return maps
+
+    def timed_batch() -> None:
+        start = now()
+        batch()
+        shares.append(taken[0] / (now() - start))
+
+    model.error_maps = timed_maps
+    return timed_batch
+
+
+@torch.inference_mode()
+def _repeat(batch: Callable[[], object], batch_size: int, count: int) -> None:
+    for _ in range(count // batch_size):
+        batch()

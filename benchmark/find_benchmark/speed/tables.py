@@ -1,0 +1,82 @@
+"""The tables of a timing run, from its record."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from statistics import median
+from typing import Any
+
+from ..report.document import MISSING, Table, Value, number
+
+Record = Mapping[str, Any]
+
+
+def speed_tables(record: Record) -> Iterator[Table]:
+    if rows := record.get("detectors"):
+        yield _detectors(record)
+        yield from _ratios(rows)
+        if rows[0]["processes"]:
+            yield _processes(rows)
+    for key, title in (("training", "A training step"), ("harness", "An evaluation")):
+        if rates := record.get(key):
+            first = median(next(iter(rates.values())))
+            cells = [[Value(name), _spread(own), _figure(median(own) / first)] for name, own in rates.items()]
+            yield Table(f"{title}: {record['setup']}", ["What", "Images/s", "Times the first"], cells)
+
+
+def _detectors(record: Record) -> Table:
+    stock, cells = median(record["detectors"][0]["from_files"]), []
+    for row in record["detectors"]:
+        rate, share = median(row["model_only"]), median(row["reconstruction"] or [0])
+        used = rate * row["operations"] / record["matrix_rates"][row["precision"]]
+        cells.append(
+            [
+                _name(row),
+                _figure(1000 / rate * share) if share else MISSING,
+                _figure(1000 / rate * (1 - share)),
+                _figure(1000 / rate),
+                _spread(row["model_only"]),
+                _spread(row["from_files"]),
+                _figure(median(row["from_files"]) / stock),
+                number(used, ".0%"),
+            ]
+        )
+    times = ["Reconstruction, ms", "Classification, ms", "Total, ms"]
+    rates = ["Model only, images/s", "From files, images/s", "Times stock", "Share of matrix rate"]
+    limits = ", ".join(f"{rate / 1e9:,.0f} in {name}" for name, rate in record["matrix_rates"].items())
+    notes = ["Medians, with the slowest and fastest repeat in brackets.", f"Matrix products reach GFLOP/s: {limits}."]
+    return Table(record["setup"], ["Detector", *times, *rates], cells, " ".join([*notes, *record["notes"]]))
+
+
+def _ratios(rows: Sequence[Record]) -> Iterator[Table]:
+    """The first of our detectors against each baseline."""
+    first, cells = rows[1], []
+    for name in dict.fromkeys(row["name"] for row in rows if row["baseline"]):
+        rates = {row["precision"]: median(row["from_files"]) for row in rows if row["name"] == name}
+        ratios = [rates.get(precision) for precision in ("fp32", first["precision"])]
+        cells.append([Value(name), *(_figure(median(first["from_files"]) / r) if r else MISSING for r in ratios)])
+    if cells:
+        columns = ["Baseline", "As published (fp32)", f"At equal precision ({first['precision']})"]
+        yield Table(f"How many times faster {_name(first).text} is, from files", columns, cells)
+
+
+def _processes(rows: Sequence[Record]) -> Table:
+    cells = [[_name(row), *(_figure(median(values)) for values in zip(*row["processes"], strict=True))] for row in rows]
+    columns = ["Detector", "First result, s", "Whole process, s", "Peak memory, MB"]
+    return Table("One image in a new process, with the caches filled", columns, cells)
+
+
+def _name(row: Record) -> Value:
+    return Value(f"{row['name']}, {row['runtime']} {row['precision']}")
+
+
+def _figure(value: float) -> Value:
+    return number(value, _three_digits(value))
+
+
+def _spread(rates: Sequence[float]) -> Value:
+    form = _three_digits(median(rates))
+    return Value(f"{median(rates):{form}} [{min(rates):{form}}, {max(rates):{form}}]", median(rates))
+
+
+def _three_digits(value: float) -> str:
+    return f",.{max(0, 2 - math.floor(math.log10(value)))}f"

@@ -1,0 +1,61 @@
+"""A training step of ours beside a plain fp32 timm loop, and the loader that feeds it."""
+
+from collections.abc import Mapping, Sequence
+from itertools import cycle, islice
+from typing import Any
+
+import timm
+import torch
+from torch.nn import functional as F
+
+from find_hf.augment import Augment
+from find_hf.collator import Crops, NoiseAugmentingCollator
+from find_hf.labels import GENERATED, REAL
+from find_hf.methods import get_method
+from find_hf.training import Hardware
+from find_hf.training.job import create_accelerator
+from find_hf.training.optim import create_optimizer
+from find_hf.training.step import accumulate_gradients
+
+from .timing import Task
+
+
+def training_tasks(files: Sequence[str], overrides: Mapping[str, Any], hardware: Hardware) -> dict[str, Task]:
+    """The `paper` recipe's step. Rates count the images that pass through the network, noised copies included."""
+    method, accelerator = get_method("find"), create_accelerator(hardware)
+    recipe, device = method.recipe("paper", overrides), accelerator.device
+    model, processor = method.build(method.options(**recipe.model))
+    collator = NoiseAugmentingCollator(
+        processor, augment=Augment(recipe.augment, processor), erase=recipe.augment.erase
+    )
+    micro_batch = hardware.micro_batch_on(device)
+    count = min(recipe.batch_size, micro_batch * 4 // 3 // 2 * 2)
+    total = count * 3 // 2
+
+    def load() -> Crops:
+        images = [collator.crop({"image": file}, seed) for seed, file in enumerate(islice(cycle(files), count))]
+        return Crops(torch.stack(images).to(device), [REAL, GENERATED] * (count // 2), list(range(count)))
+
+    crops, config = load(), model.config
+    plain = timm.create_model(config.backbone, num_classes=2, **config.backbone_args).to(device)
+    plain_optimizer = torch.optim.SGD(plain.parameters(), recipe.optimizer.lr, momentum=0.9, nesterov=True)
+    ready = collator.finish(crops)
+    model, optimizer = accelerator.prepare(model.train(), create_optimizer(model.to(device), recipe.optimizer))
+
+    def plain_step() -> None:
+        F.cross_entropy(plain(ready["pixel_values"]), ready["labels"]).backward()
+        plain_optimizer.step()
+        plain_optimizer.zero_grad()
+
+    def our_step() -> None:
+        batch = collator.finish(crops)
+        accumulate_gradients(accelerator, model, batch["pixel_values"], batch["labels"], micro_batch)
+        optimizer.step()
+        optimizer.zero_grad()
+
+    precision = accelerator.mixed_precision.replace("no", "fp32")
+    steps = {"plain timm loop, fp32": plain_step, f"our step, {precision}": our_step, "our loader, one process": load}
+    return {
+        name: Task(lambda images, step=step: sum(step() is None for _ in range(images // total)), total)  # type: ignore[misc]
+        for name, step in steps.items()
+    }

@@ -1,0 +1,84 @@
+import json
+import logging
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ..errors import ImageError, UsageError
+from ..saving import check_model_output
+from . import common
+
+logger = logging.getLogger(__name__)
+# Keeps the photograph that sets the operating point below it when the logits are rounded.
+_CLEARANCE = 1e-5
+
+
+def calibrate(
+    photographs: Annotated[list[str], typer.Argument(metavar="PATH...", help="Real photographs like yours.")],
+    output: Annotated[Path, typer.Option(help="The folder for the recalibrated model.")],
+    model: common.Model = "default",
+    false_alarms: Annotated[
+        str, typer.Option(metavar="RATE", help="The share of photographs that may be flagged, as 0.01 or 1%.")
+    ] = "1%",
+    precision: common.Precision = "auto",
+    device: common.Device = "auto",
+    generated_label: common.GeneratedLabel = None,
+    overwrite: common.Overwrite = False,
+) -> None:
+    """Set a model's operating point on your own photographs, which it must not have been trained on."""
+    rate = _parse_rate(false_alarms)
+    check_model_output(output, overwrite)
+    files = list(dict.fromkeys(common.image_files(photographs)))
+
+    import numpy as np
+    from scipy.stats import beta
+    from tqdm import tqdm
+
+    from ..calibration import move_operating_point, operating_point, photographs_needed
+    from ..exporting import export_model
+    from ..loading import load_model
+    from ..locating import HEAD_FILE, locate_model
+    from ..rows import one_line
+    from ..scoring import Detector
+
+    def require(count: int, what: str) -> None:
+        if count < photographs_needed(rate):
+            raise UsageError(
+                f"Too few photographs: a false-alarm rate of {100 * rate:g}% needs at least "
+                f"{photographs_needed(rate)}, and there are {count} {what}. Add more, or raise --false-alarms."
+            )
+
+    require(len(files), "files")
+    detector = Detector.load(model, device=device, precision=precision, generated_label=generated_label)
+    found = {}  # By pixels, since copies of one photograph are one piece of evidence.
+    for file, result in zip(files, tqdm(detector.examine(files), total=len(files), unit="image"), strict=True):
+        if isinstance(result, ImageError):
+            logger.warning("Left out %s: %s", one_line(file), result)
+        elif result.assessment.reason:
+            logger.warning("Left out %s: %s", one_line(file), result.assessment.reason)
+        else:
+            found[hash(tuple(array.tobytes() for array in result.prepared.inputs.values()))] = result.assessment.margin
+    require(len(found), "different ones that can be judged")
+
+    margins = np.array(list(found.values()))
+    point = operating_point(margins, rate)
+    rank = int((margins >= point).sum())
+    record = {"false_alarms": rate, "photographs": len(margins), "precision": detector.engine.precision}
+    network, processor = load_model(model)
+    move_operating_point(network, detector.generated, point + _CLEARANCE, **record)
+    export_model(network, processor, output, "head" if (locate_model(model) / HEAD_FILE).is_file() else "transformers")
+    upper = float(beta.ppf(0.95, rank, len(margins) + 1 - rank))
+    logger.info("With 95%% confidence, at most %.1f%% of such photographs will be flagged.", 100 * upper)
+    flagged = {"flagged_before": int((margins > 0).sum()), "flagged_now": int((margins > point + _CLEARANCE).sum())}
+    print(json.dumps({"model": str(output), **record, "false_alarms_upper": upper, **flagged}))
+
+
+def _parse_rate(text: str) -> float:
+    try:
+        rate = float(text.strip().removesuffix("%")) / (100 if "%" in text else 1)
+    except ValueError:
+        rate = 0
+    if not 0 < rate < 0.5:
+        raise UsageError(f"--false-alarms takes a share above 0 and below one half, as 0.01 or 1%, not {text!r}.")
+    return rate

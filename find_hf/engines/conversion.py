@@ -1,0 +1,85 @@
+"""Converting a FIND model for `OpenVinoEngine`, and checking the result against PyTorch."""
+
+import contextlib
+import json
+import logging
+import sys
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+from safetensors.torch import save_file
+from torch import nn
+
+from ..augment import add_grain
+from ..examples import photograph
+from ..image_processing_find import FindImageProcessor
+from ..images import open_image
+from ..loading import load_model
+from ..runtime import prepare_for_inference
+from .compiled import GRAPH_FILE, HEAD_FILE, SETTINGS_FILE, ConversionError, ov
+from .no_telemetry import import_quietly
+
+
+class _FromBytes(nn.Module):
+    def __init__(self, model: Any, processor: FindImageProcessor) -> None:
+        super().__init__()
+        self.model, self.processor = model, processor
+
+    def forward(self, pixels: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        stack = self.processor.normalize_pixels(pixels.float().permute(0, 3, 1, 2))[None]
+        return self.model.features_and_evidence(stack) if self.model.has_evidence else (self.model.features(stack),)
+
+
+def convert(folder: Path, output: Path, int8: bool) -> None:
+    model, processor = load_model(folder)
+    if type(processor) is not FindImageProcessor:
+        raise ConversionError("OpenVINO needs FIND's own image processor.")
+    network = _FromBytes(prepare_for_inference(model, torch.device("cpu"), "fp32"), processor).eval()
+    examples = [processor.views.stack(image) for image in _fixed_images()]
+    graph = trace(network, torch.from_numpy(examples[0]), list(examples[0].shape))
+
+    run = ov.Core().compile_model(graph, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
+    ours, theirs = model.head(network(torch.from_numpy(examples[1]))[0]), run([examples[1]])[0]
+    if not torch.allclose(model.head(torch.from_numpy(theirs)), ours, atol=1e-3, rtol=1e-3):
+        raise ConversionError("OpenVINO gives other scores for this model than PyTorch does.")
+    del run
+
+    ov.save_model(_quantize(graph, examples) if int8 else graph, output / GRAPH_FILE, compress_to_fp16=False)
+    save_file(model.head.state_dict(), output / HEAD_FILE)
+    (output / SETTINGS_FILE).write_text(
+        json.dumps({"config": model.config.to_dict(), "processor": processor.to_dict()})
+    )
+
+
+@torch.no_grad()
+def trace(network: nn.Module, example: torch.Tensor, shape: list[int]) -> Any:
+    """An OpenVINO model whose input has this shape, in which -1 is a free size."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            traced = torch.jit.trace(network, example, check_trace=False)
+            return ov.convert_model(traced, example_input=example, input=[ov.PartialShape(shape)])
+    except Exception as error:  # OpenVINO's front end has no common base class for its errors.
+        raise ConversionError(f"OpenVINO cannot convert this model: {str(error).strip().splitlines()[0]}") from error
+
+
+def _quantize(graph: Any, examples: list[np.ndarray]) -> Any:
+    nncf = import_quietly("nncf")
+    nncf.set_log_level(logging.ERROR)
+    with contextlib.redirect_stdout(sys.stderr):
+        return nncf.quantize(
+            graph, nncf.Dataset(examples), model_type=nncf.ModelType.TRANSFORMER, subset_size=len(examples)
+        )
+
+
+def _fixed_images() -> Iterator[Image.Image]:
+    """What int8 is calibrated on: the same on every machine, and never the user's files."""
+    for name in ("china", "flower"):
+        whole = open_image(photograph(name))
+        for left, top in ((0, 0), (320, 0), (0, 170), (320, 170)):
+            yield whole.crop((left, top, left + 320, top + 256))
+        yield from (whole, whole.reduce(2), add_grain(whole, 15, 0), add_grain(whole, 50, 0))

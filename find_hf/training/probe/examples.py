@@ -1,0 +1,92 @@
+"""What a probe learns from each image, and the views of it on which the operating point is set."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from enum import IntEnum
+
+import numpy as np
+import torch
+from PIL import Image
+
+from ...augment import add_grain
+from ...data.folders import EXTRA_PHOTOS
+from ...data.imageset import Row
+from ...image_processing_find import FindImageProcessor
+from ...images import encode, open_image
+from ...labels import REAL
+from ...noise import add_noised_copies
+from ...recipes import Recipe
+from ...seeding import derive_seed
+from ...views_find import GRID
+from .draws import draw_crop, draw_region
+from .twins import Autoencoder
+
+MAIN_PHOTOS = "photographs"
+_MOST_REPEATS = 10
+
+
+class Role(IntEnum):
+    """The first three are trained on. The others are whole images as scoring sees them, and never are."""
+
+    CROP = 0
+    TWIN = 1
+    NOISED = 2
+    AS_FOUND = 3
+    RESAVED = 4
+    GRAINY = 5
+
+
+def source_of(row: Row) -> str:
+    """A generator, or a kind of photograph: each folder of extra photographs is one, and the data set's own are one."""
+    if row["label"] != REAL:
+        return str(row["generator"])
+    return "/".join(row["id"].split("/")[:-1][:2]) if row["generator"] == EXTRA_PHOTOS else MAIN_PHOTOS
+
+
+def region_counts(sources: Sequence[tuple[int, str]], epochs: int) -> list[int]:
+    """How many regions to draw of each image, given its label and source.
+
+    A source weighs as the square root of its size. A few lossless photographs must not vanish among many JPEGs.
+    """
+    sizes = Counter(sources)
+    largest = {label: max(size for (own, _), size in sizes.items() if own == label) for label, _ in sizes}
+    return [round(epochs * min(math.sqrt(largest[key[0]] / sizes[key]), _MOST_REPEATS)) for key in sources]
+
+
+class Examples:
+    def __init__(self, recipe: Recipe, processor: FindImageProcessor, autoencoders: Sequence[Autoencoder]) -> None:
+        assert recipe.probe
+        self.recipe, self.probe, self.processor, self.autoencoders = recipe, recipe.probe, processor, autoencoders
+        self.side = processor.crop_size["width"]
+        # Room to shrink a region to 0.7 of its size and still fill a crop.
+        self.region_side = GRID * math.ceil(self.side / 0.7 / GRID - 1e-9)
+
+    def __call__(self, image: Image.Image, row: Row, regions: int, seed: int) -> Iterator[tuple[Role, np.ndarray]]:
+        """Stacks of crops, as bytes. A stack's features are averaged into one example."""
+        seeds = [derive_seed(seed, row["id"], index) for index in range(regions)]
+        for region_seed in seeds:
+            yield from self._training(image, row["label"], region_seed)
+        stack, own = self.processor.views.stack, seeds[0]
+        yield Role.AS_FOUND, stack(image)
+        if row["label"] == REAL:
+            crops = [Image.fromarray(crop) for crop in stack(image)]
+            yield Role.GRAINY, np.stack([add_grain(crop, 5 + own % 16, own + n) for n, crop in enumerate(crops)])
+        size = [max(round(0.8 * side), 1) for side in image.size]
+        if max(size) < 65_500:  # JPEG's limit.
+            smaller = image.resize((size[0], size[1]), Image.Resampling.BICUBIC)
+            yield Role.RESAVED, stack(open_image(encode(smaller, "JPEG", quality=80)))
+
+    def _training(self, image: Image.Image, label: int, seed: int) -> Iterator[tuple[Role, np.ndarray]]:
+        augment, noise = self.recipe.augment, self.recipe.noise
+        regions = {Role.CROP: draw_region(image, self.region_side, augment, seed)}
+        if label == REAL and self.autoencoders and derive_seed(seed, "twin") % 1000 < 1000 * self.probe.twin_share:
+            autoencoder = self.autoencoders[derive_seed(seed, "autoencoder") % len(self.autoencoders)]
+            regions[Role.TWIN] = autoencoder.twin(regions[Role.CROP])
+        for index in range(self.probe.crops):
+            for role, region in regions.items():
+                crop = np.array(draw_crop(region, self.side, augment, derive_seed(seed, index)))[None]
+                yield role, crop
+                if index == 0 and role == Role.CROP:
+                    noised, *_ = add_noised_copies(torch.from_numpy(crop), [label], [seed], noise.epsilon, noise.kinds)
+                    yield from ((Role.NOISED, copy.round().byte().numpy()[None]) for copy in noised[1:])

@@ -1,0 +1,72 @@
+"""Twins: photographs redrawn by a generator's autoencoder. They differ from their source by its traces alone."""
+
+import hashlib
+import uuid
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from huggingface_hub import cached_assets_path, snapshot_download
+from huggingface_hub.errors import HFValidationError
+from PIL import Image
+
+from ...errors import ImageError, UsageError
+from ...hub import HUB_ERRORS
+from ...images import open_image
+
+_WEIGHTS = "diffusion_pytorch_model.safetensors"
+
+
+class Autoencoder:
+    """A diffusers `AutoencoderKL`, by folder or Hub id. Its twins are kept on disk, keyed by pixels and weights."""
+
+    def __init__(self, name: str, device: torch.device, precision: str) -> None:
+        self.folder, self.device = _locate(name), device
+        # Not fp16, in which SDXL's autoencoder overflows.
+        self.dtype = torch.bfloat16 if precision == "bf16" else torch.float32
+        with (self.folder / _WEIGHTS).open("rb") as file:
+            self.sha256 = hashlib.file_digest(file, "sha256").hexdigest()
+        self._cache = cached_assets_path("find-hf", "twins", f"{self.sha256[:16]}-{str(self.dtype)[6:]}")
+        self._network: Any = None
+
+    def twin(self, image: Image.Image) -> Image.Image:
+        key = hashlib.sha256(str(image.size).encode() + image.tobytes()).hexdigest()
+        path = self._cache / key[:2] / f"{key[2:]}.png"
+        try:
+            return open_image(path)
+        except ImageError:  # Missing or damaged, it is drawn again.
+            twin = self._redraw(image)
+        path.parent.mkdir(exist_ok=True)
+        partial = path.with_name(f".{uuid.uuid4().hex}.png")  # Its own name, since processes share the cache.
+        twin.save(partial, compress_level=1)
+        partial.replace(path)
+        return twin
+
+    @torch.no_grad()
+    def _redraw(self, image: Image.Image) -> Image.Image:
+        if self._network is None:
+            from diffusers import AutoencoderKL
+
+            with torch.random.fork_rng(devices=[]):
+                network = AutoencoderKL.from_pretrained(self.folder, use_safetensors=True, torch_dtype=self.dtype)
+            self._network = network.to(self.device, memory_format=torch.channels_last)
+        pixels = torch.from_numpy(np.array(image)).to(self.device)[None].permute(0, 3, 1, 2) / 127.5 - 1
+        redrawn = self._network(pixels.to(self.dtype)).sample.float()
+        values = ((redrawn[0] + 1) * 127.5).round().clamp(0, 255).to("cpu", torch.uint8)
+        return Image.fromarray(values.permute(1, 2, 0).numpy())
+
+
+def _locate(name: str) -> Path:
+    folder = Path(name).expanduser()
+    if not folder.is_dir():
+        repo, _, revision = name.partition("@")
+        try:
+            folder = Path(snapshot_download(repo, revision=revision or None, allow_patterns=["config.json", _WEIGHTS]))
+        except (HFValidationError, *HUB_ERRORS) as error:
+            raise UsageError(
+                f"Cannot fetch the autoencoder {name}: {error}\nTo train without twins, pass --set 'probe.twins=[]'."
+            ) from error
+    if not (folder / _WEIGHTS).is_file():
+        raise UsageError(f"{name} is no autoencoder's folder: it has no {_WEIGHTS}.")
+    return folder
