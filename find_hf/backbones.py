@@ -1,5 +1,6 @@
 """Pretrained timm backbones, from safetensors files only, and a new FIND model on top of one."""
 
+import math
 from pathlib import Path
 from typing import Any
 
@@ -17,9 +18,10 @@ from .configuration_find import DEFAULT_BACKBONE, FindConfig
 from .errors import UsageError
 from .hub import HUB_ERRORS
 from .image_processing_find import FindImageProcessor
-from .modeling_find import FindForImageClassification
+from .modeling_find import FindForImageClassification, plain_vit_depth
 
 ALIASES = {"clip-vit-b16": DEFAULT_BACKBONE, "clip-rn50": "resnet50_clip.openai"}
+_INNER_DEPTHS = (1 / 3, 1 / 2, 2 / 3)
 _WEIGHT_FILES = ("model.safetensors", "open_clip_model.safetensors")
 
 
@@ -29,16 +31,27 @@ def build_find(
     pretrained: bool = True,
     backbone_args: dict[str, Any] | None = None,
     feature_blocks: list[int] | None = None,
-    neuron_blocks: list[int] | None = None,
+    inner_features: bool = False,
     native_crop: bool = False,
+    crop_size: int | None = None,
     crops: int = 1,
 ) -> tuple[FindForImageClassification, FindImageProcessor]:
-    """A model with an untrained head, and the processor that suits its backbone."""
-    network, described = load_backbone(backbone, pretrained, backbone_args)
-    config = FindConfig(**described, feature_blocks=feature_blocks, neuron_blocks=neuron_blocks)
+    """A model with an untrained head, and the processor that suits its backbone.
 
-    data = resolve_model_data_config(network)
-    size = config.backbone_args.get("img_size", data["input_size"][1:])
+    `inner_features` and `crop_size` are wishes: a backbone that cannot serve them keeps its output and its size.
+    """
+    network, described = load_backbone(backbone, pretrained, backbone_args)
+    data, depth = resolve_model_data_config(network), plain_vit_depth(network)
+    args = described["backbone_args"]
+    if crop_size and depth and "img_size" not in args:
+        patch = network.patch_embed.patch_size[0]
+        args["img_size"] = patch * math.ceil(crop_size / patch)
+        network.set_input_size((args["img_size"],) * 2)
+    any_size = crop_size and not network.pretrained_cfg.get("fixed_input_size")
+    size = args.get("img_size", crop_size if any_size else data["input_size"][1:])
+    inner = sorted({max(round(share * depth), 1) for share in _INNER_DEPTHS}) if inner_features and depth else None
+    config = FindConfig(**described, feature_blocks=feature_blocks, neuron_blocks=inner)
+
     height, width = (size, size) if isinstance(size, int) else size
     processor = FindImageProcessor(
         do_resize=not native_crop,

@@ -1,8 +1,9 @@
 """FIND as a trainable method."""
 
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
+from pydantic import Field, PositiveInt
 from timm.models import group_parameters
 
 from . import auto  # noqa: F401
@@ -18,7 +19,10 @@ class FindOptions(Settings):
     pretrained: bool = True
     backbone_args: dict[str, Any] = {}
     feature_blocks: list[int] | None = None
+    inner_features: bool = False
     native_crop: bool = False
+    crop_size: PositiveInt | None = None
+    crops: Annotated[int, Field(ge=1, le=64)] = 1
     freeze: Share = 0.0
 
 
@@ -41,4 +45,4 @@ def freeze_lower_layers(backbone: Any, share: float) -> None:
             parameter.requires_grad_(False)
 
 
-FIND = Method(FindOptions, build, Path(__file__).parent / "recipes", default_recipe="paper")
+FIND = Method(FindOptions, build, Path(__file__).parent / "recipes", default_recipe="paper", user_recipe="robust")

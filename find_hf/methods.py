@@ -26,12 +26,14 @@ class Method:
         build: Makes an untrained model and its processor from those options.
         recipes: The folder of the method's recipes.
         default_recipe: The one to use when none is named.
+        user_recipe: The one that `find-hf train` uses instead, where the published one is not safe to rely on.
     """
 
     options: type[Settings]
     build: Callable[[Any], tuple["PreTrainedModel", "FindImageProcessor"]]
     recipes: Path
     default_recipe: str
+    user_recipe: str | None = None
 
     def recipe(self, name: str | None = None, overrides: Mapping[str, Any] | None = None) -> Recipe:
         """A recipe with its `[model]` table checked and completed."""

@@ -149,10 +149,10 @@ class Detector:
         if not math.isfinite(margin):
             return ImageError("the model gave no finite score")
         curve = (self.engine.config.get("calibration") or {}).get("probability")
-        # The curve was fitted on ordinary images, and says nothing of the others.
-        known = curve and not prepared.reason
-        chance = (sigmoid(curve["slope"] * margin + curve["intercept"]), curve["prior"]) if known else (None, None)
-        return Examined(Assessment(margin, *chance, prepared.reason), prepared, output.evidence)
+        assessment = Assessment(margin, reason=prepared.reason)
+        if curve and not prepared.reason:  # The curve was fitted on ordinary images, and says nothing of the others.
+            assessment = Assessment(margin, sigmoid(curve["slope"] * margin + curve["intercept"]), curve["prior"])
+        return Examined(assessment, prepared, output.evidence)
 
 
 def _generated_classes(id2label: dict[int, str], generated_label: str | None) -> list[int]:

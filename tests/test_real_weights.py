@@ -41,7 +41,7 @@ REAL_DIFFUSION = """
 import shutil, sys, torch
 from pathlib import Path
 from diffusers import DDIMScheduler
-from huggingface_hub import snapshot_download
+from huggingface_hub import hf_hub_download
 from find_baselines import dire, lare2
 from find_baselines.diffusion_files import load_diffusion
 from find_hf.examples import photograph
@@ -62,8 +62,8 @@ for images in (samples, processor(photos, return_tensors="pt").pixel_values):
     print(model.error_maps(images).float().mean().item())
 
 folder = Path(shutil.copytree(sys.argv[1], sys.argv[2]))
-vae = snapshot_download("stabilityai/sd-vae-ft-mse", allow_patterns=["config.json", "*.safetensors"])
-shutil.copytree(vae, folder / "vae", dirs_exist_ok=True)
+for name in ("config.json", "diffusion_pytorch_model.safetensors"):
+    shutil.copyfile(hf_hub_download("stabilityai/sd-vae-ft-mse", name), folder / "vae" / name)
 latent = load_diffusion(str(folder), None, "")
 model, processor = dire.build(dire.Options(**small, reconstruction_model=str(folder), image_size=56, steps=2))
 images = processor(photos, return_tensors="pt").pixel_values

@@ -78,7 +78,8 @@ def test_selection_on_val_is_recorded(train, tmp_path):
     [
         ["--recipe=paper", *TINY],
         [*QUICK, "--precision=bf16"],
-        ["--recipe=probe", *TINY, "--set=model.feature_blocks=[1]"],
+        TINY,
+        ["--backbone=test_resnet", "--no-pretrained"],
     ],
 )
 def test_four_images_a_class_are_enough(train, tmp_path, options):

@@ -9,10 +9,13 @@ import yaml
 from huggingface_hub import EvalResult, EvalResultEntry, ModelCardData, eval_result_entries_to_yaml
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from find_hf.recipes import LOOP_ONLY
+
 from .boards import Board, Cell, build_boards
 from .entrants import flat_items, short_value
 from .published import published_row
 from .report.document import Table, Value
+from .report.left_out import left_out_tables
 from .report.markdown import escape, markdown_table, markdown_tables
 from .report.measured import board_title, by_subset, data_note, headline, robustness
 from .results import slug
@@ -32,6 +35,9 @@ class Card:
     base_model: str | None = None
     license: str = LICENSE
     sources: str | None = None
+    calibration: Mapping[str, Any] | None = None
+    left_out: Mapping[str, Any] | None = None
+    notes: str = ""
 
     def files(self) -> dict[str, str]:
         boards = build_boards(self.cells)
@@ -67,7 +73,7 @@ class Card:
         recipe = [
             [Value(key), Value(short_value(value, ", "))]
             for key, value in flat_items(self.provenance["recipe"])
-            if value
+            if value and not (self.provenance["recipe"].get("probe") and key.startswith(LOOP_ONLY))
         ]
         results = [(board_title(b), data_note(b), markdown_tables(_tables(b))) for b in boards]
         environment = Environment(loader=PackageLoader(__package__, "."), undefined=StrictUndefined, trim_blocks=True)
@@ -78,6 +84,7 @@ class Card:
             record=self.provenance,
             recipe=markdown_table(Table("", ["Setting", "Value"], recipe)),
             results=results,
+            left_out=self.left_out and markdown_tables(list(left_out_tables(self.left_out))),
             paper=published_row(self.provenance) if self.provenance["recipe"]["name"] == "paper" else None,
         )
 

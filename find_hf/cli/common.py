@@ -6,6 +6,7 @@ import os
 import sys
 from collections.abc import Iterator, Sequence
 from itertools import chain
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
@@ -13,6 +14,9 @@ import typer
 from ..errors import UsageError
 
 Data = Annotated[str, typer.Option(help="A folder, or a Hub data set as OWNER/NAME[@REVISION].")]
+ExtraReal = Annotated[
+    list[Path] | None, typer.Option(exists=True, file_okay=False, help="A folder of further photographs.")
+]
 Streaming = Annotated[bool, typer.Option("--streaming", help="Stream a Hub data set instead of downloading it.")]
 Device = Annotated[str, typer.Option(help="auto, cpu, cuda or mps.")]
 Precision = Annotated[

@@ -26,9 +26,7 @@ def train(
         Literal["holdout", "val"] | None,
         typer.Option(help="Choose the best epoch on a part of train (the default), or on val as the paper does."),
     ] = None,
-    extra_real: Annotated[
-        list[Path] | None, typer.Option(exists=True, file_okay=False, help="A folder of further photographs.")
-    ] = None,
+    extra_real: common.ExtraReal = None,
     streaming: common.Streaming = False,
     device: common.Device = "auto",
     precision: Annotated[Literal["auto", "fp32", "bf16", "fp16"], typer.Option(help="Mixed precision.")] = "auto",
@@ -50,9 +48,10 @@ def train(
     overrides = common.recipe_overrides(assignments, epochs, backbone, no_pretrained, reconstruction_model)
     if select_on:
         overrides["selection.on"] = select_on
+    chosen = get_method(method)
     job = training.Job(
         method,
-        get_method(method).recipe(recipe, overrides),
+        chosen.recipe(recipe or chosen.user_recipe, overrides),
         open_data(data, streaming=streaming, extra_real=extra_real or ()),
         generators=generator or (),
         max_samples=max_samples,

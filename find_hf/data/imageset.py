@@ -94,6 +94,10 @@ class ImageSet:
         each = min([limit // max(len(sizes), 1), *sizes])
         return self.select(self._pick((each, each), derive_seed(seed, "sample")))
 
+    def capped(self, limit: int, seed: int) -> "ImageSet":
+        """As `sample`, but a class with few rows does not cut the other one down to its size."""
+        return self.select(self._pick((limit // 2, limit // 2), derive_seed(seed, "sample")))
+
     def hold_out(self, share: float, limit: int, seed: int) -> tuple["ImageSet", "ImageSet"]:
         """The rest, and a share of each class that has at least one image and at most half the limit."""
         wanted = [min(max(round(share * size), 1), limit // 2) for size in self.counts().values()]

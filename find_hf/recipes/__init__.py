@@ -91,6 +91,25 @@ class SelectionSettings(Settings):
     max_holdout: Annotated[int, Field(ge=2)] = 4000
 
 
+class ProbeSettings(Settings):
+    crops: PositiveInt = 4
+    twins: tuple[str, ...] = ()
+    twin_share: Share = 0.4
+    twin_weight: NonNegativeFloat = 1.0
+    noise_weight: NonNegativeFloat = 0.1
+    penalty: PositiveFloat = 0.1
+    folds: Annotated[int, Field(ge=2)] = 5
+    false_alarms: Annotated[float, Field(gt=0, lt=0.5)] = 0.02
+    max_images: Annotated[int, Field(ge=4)] = 2000
+
+
+LOOP_ONLY = (
+    *("optimizer", "selection", "label_smoothing", "statistics_images"),
+    *(f"augment.{key}" for key in ("short_side", "crop", "crop_scale", "flip", "color_jitter", "erase")),
+)
+_PROBE_ONLY = ("augment.rescale", "augment.greyscale", "augment.off_grid")
+
+
 class Recipe(Settings):
     name: str
     epochs: PositiveInt
@@ -102,6 +121,17 @@ class Recipe(Settings):
     augment: AugmentSettings = AugmentSettings()
     noise: NoiseSettings = NoiseSettings()
     selection: SelectionSettings = SelectionSettings()
+    probe: ProbeSettings | None = None
+
+    @model_validator(mode="after")
+    def _no_idle_settings(self) -> Self:
+        """A setting that would do nothing is refused, like an unknown one."""
+        for key in LOOP_ONLY if self.probe else _PROBE_ONLY:
+            table, _, name = key.rpartition(".")
+            owner = getattr(self, table) if table else self
+            if getattr(owner, name) != type(owner).model_fields[name].default:
+                raise ValueError(f"{key} has no effect in a recipe with{'' if self.probe else 'out'} a [probe] table")
+        return self
 
 
 S = TypeVar("S", bound=Settings)
@@ -112,7 +142,7 @@ def validate(kind: type[S], values: Mapping[str, Any], prefix: str = "") -> S:
         return kind.model_validate(values)
     except PydanticError as error:
         problems = [
-            f"{prefix}{'.'.join(map(str, problem['loc']))}: "
+            f"{prefix}{'.'.join(map(str, problem['loc']))}: ".removeprefix(": ")
             + ("unknown key" if problem["type"] == "extra_forbidden" else problem["msg"])
             for problem in error.errors()
         ]

@@ -38,9 +38,14 @@ def save_checkpoint(
     tensors |= {f"best/{name}": tensor for name, tensor in best.items()}
     for index, state in optimizer.state_dict()["state"].items():
         tensors |= {f"optimizer/{index}/{name}": tensor for name, tensor in state.items() if tensor is not None}
-    metadata = {"format_version": str(FORMAT_VERSION), "progress": json.dumps(asdict(progress))}
     with replacing(path) as partial:
-        save_file({name: tensor.contiguous() for name, tensor in tensors.items()}, partial, metadata)
+        save_file(
+            {name: tensor.contiguous() for name, tensor in tensors.items()}, partial, checkpoint_metadata(progress)
+        )
+
+
+def checkpoint_metadata(progress: Progress) -> dict[str, str]:
+    return {"format_version": str(FORMAT_VERSION), "progress": json.dumps(asdict(progress))}
 
 
 def read_progress(path: Path) -> Progress:

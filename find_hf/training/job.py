@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -29,6 +30,7 @@ from ..saving import check_model_output, writing_model
 from .batches import Loader, Preprocess, as_stored
 from .checkpoint import CHECKPOINT_FILE, Progress, read_progress
 from .loop import Loop
+from .probe import FEATURES_FOLDER, Probe
 
 logger = logging.getLogger(__name__)
 
@@ -49,17 +51,32 @@ class Job:
     @cached_property
     def images(self) -> tuple[ImageSet, ImageSet]:
         """The images to train on, and those on which the best epoch is chosen."""
-        images = self.data.load("train", self.generators).sample(self.max_samples, self.seed)
+        images, probe = self.data.load("train", self.generators), self.recipe.probe
+        if probe and not self.max_samples and len(images) > probe.max_images:
+            whole, images = len(images), images.capped(probe.max_images, self.seed)
+            logger.warning("Using %d of %d images. --max-samples sets another limit.", len(images), whole)
+        images = images.sample(self.max_samples, self.seed)
         if min(images.counts().values()) < 2:
             found = " and ".join(f"{count} {name}" for name, count in images.counts().items())
             raise UsageError(f"Training needs at least two images of each class, and has {found}.")
+        if probe:  # It holds each image out in turn.
+            return images, images
         selection = self.recipe.selection
         if selection.on == "val":
             return images, self.data.load("val", self.generators).sample(self.max_samples, self.seed)
         return images.hold_out(selection.holdout, selection.max_holdout, self.seed)
 
+    def build(self, accelerator: Accelerator) -> tuple[Any, Any]:
+        """The untrained model and its processor."""
+        method = get_method(self.method)
+        torch.manual_seed(self.seed)
+        with accelerator.local_main_process_first():
+            return method.build(method.options(**self.recipe.model))
+
     def recipe_settings(self) -> dict[str, Any]:
         recipe = self.recipe.model_dump(mode="json")
+        if probe := recipe.pop("probe"):
+            recipe["probe"] = probe | {"twins": [without_folders(name) for name in probe["twins"]]}
         return recipe | {"model": {key: without_folders(value) for key, value in recipe["model"].items()}}
 
     def settings(self) -> dict[str, Any]:
@@ -74,7 +91,7 @@ class Job:
             "generators": sorted(set(training.generators)),
             "images": training.counts(),
             "data_revision": training.revision,
-            "selected_on": self.recipe.selection.on,
+            "selected_on": "folds" if self.recipe.probe else self.recipe.selection.on,
             "selection_images": validation.counts(),
             "selection_revision": validation.revision,
         }
@@ -123,53 +140,33 @@ def train(job: Job, output: Path, hardware: Hardware = Hardware(), overwrite: bo
     if accelerator.gradient_accumulation_steps != 1:
         raise UsageError("Accumulation follows from the recipe's batch_size and --micro-batch. Set those instead.")
     recipe, (training, validation) = job.recipe, job.images
-    progress = _starting_point(output / CHECKPOINT_FILE, job.settings(), overwrite)
-    method = get_method(job.method)
-    torch.manual_seed(job.seed)
-    with accelerator.local_main_process_first():
-        model, processor = method.build(method.options(**recipe.model))
+    progress = starting_point(output / CHECKPOINT_FILE, job.settings(), overwrite)
+    model, processor = job.build(accelerator)
     if accelerator.is_main_process:
-        logger.info("Training on %s; choosing the best epoch on %s.", training.counts(), validation.counts())
+        choosing = "" if recipe.probe else f"; choosing the best epoch on {validation.counts()}"
+        logger.info("Training on %s%s.", training.counts(), choosing)
         warn_of_leak(_prepared(job, training.sample(200)))
 
-    collator = NoiseAugmentingCollator(
-        processor,
-        recipe.noise.epsilon,
-        recipe.noise.kinds,
-        augment=Augment(recipe.augment, processor),
-        erase=recipe.augment.erase,
-        seed=job.seed,
-    )
-    on_cpu = accelerator.device.type == "cpu"
-    spare_cores = (os.cpu_count() or 1) // int(os.environ.get("LOCAL_WORLD_SIZE", 1)) - 2
-    loader = Loader(
-        collator,
-        recipe.batch_size,
-        job.preprocess,
-        rank=accelerator.process_index,
-        processes=accelerator.num_processes,
-        workers=max(0, min(spare_cores, 2 if on_cpu else 14)) if hardware.workers is None else hardware.workers,
-        pin=accelerator.device.type == "cuda",
-    )
     with only_run_in(output, accelerator.is_main_process):
         accelerator.init_trackers("logs" if "tensorboard" in hardware.trackers else "find-hf")
-        Loop(
-            accelerator,
-            model,
-            loader,
-            recipe,
-            progress,
-            seed=job.seed,
-            output=output,
-            micro_batch=hardware.micro_batch_on(accelerator.device),
-            checkpoint_seconds=hardware.checkpoint_seconds,
-        ).run(training, validation)
-        precision = accelerator.mixed_precision.replace("no", "fp32")
-        provenance = progress.settings | {
-            "precision": precision,
-            "best": progress.best,
-            "damaged": len(progress.damaged),
-        }
+        record = {"precision": accelerator.mixed_precision.replace("no", "fp32")}
+        if recipe.probe:
+            probe = Probe(accelerator, model, processor, recipe, job.seed, output)
+            probe.run(training, job.preprocess, progress)
+            record["twins_sha256"] = probe.twins_sha256
+        else:
+            Loop(
+                accelerator,
+                model,
+                _loader(job, processor, accelerator, hardware.workers),
+                recipe,
+                progress,
+                seed=job.seed,
+                output=output,
+                micro_batch=hardware.micro_batch_on(accelerator.device),
+                checkpoint_seconds=hardware.checkpoint_seconds,
+            ).run(training, validation)
+        provenance = progress.settings | record | {"best": progress.best or {}, "damaged": len(progress.damaged)}
         if accelerator.is_main_process:
             model = accelerator.unwrap_model(model, keep_fp32_wrapper=False)
             model.config.provenance = provenance
@@ -180,6 +177,30 @@ def train(job: Job, output: Path, hardware: Hardware = Hardware(), overwrite: bo
     return provenance
 
 
+def _loader(job: Job, processor: Any, accelerator: Accelerator, workers: int | None) -> Loader:
+    recipe = job.recipe
+    collator = NoiseAugmentingCollator(
+        processor,
+        recipe.noise.epsilon,
+        recipe.noise.kinds,
+        augment=Augment(recipe.augment, processor),
+        erase=recipe.augment.erase,
+        seed=job.seed,
+    )
+    if workers is None:
+        spare_cores = (os.cpu_count() or 1) // int(os.environ.get("LOCAL_WORLD_SIZE", 1)) - 2
+        workers = max(0, min(spare_cores, 2 if accelerator.device.type == "cpu" else 14))
+    return Loader(
+        collator,
+        recipe.batch_size,
+        job.preprocess,
+        rank=accelerator.process_index,
+        processes=accelerator.num_processes,
+        workers=workers,
+        pin=accelerator.device.type == "cuda",
+    )
+
+
 @no_progress_bars()
 def _save(model: Any, processor: Any, progress: Progress, output: Path) -> None:
     with writing_model(output) as staging:
@@ -187,16 +208,17 @@ def _save(model: Any, processor: Any, progress: Progress, output: Path) -> None:
         processor.save_pretrained(staging)
         (staging / "damaged.json").write_text(json.dumps(progress.damaged, indent=1, sort_keys=True))
     (output / CHECKPOINT_FILE).unlink()
+    shutil.rmtree(output / FEATURES_FOLDER, ignore_errors=True)
     if progress.damaged:
         logger.warning("Skipped %d damaged files; %s names them.", len(progress.damaged), output / "damaged.json")
 
 
-def _starting_point(checkpoint: Path, settings: dict[str, Any], overwrite: bool) -> Progress:
+def starting_point(checkpoint: Path, settings: dict[str, Any], overwrite: bool) -> Progress:
     if not checkpoint.exists():
         return Progress(settings)
     progress = read_progress(checkpoint)
     if not (changed := list(_differences(progress.settings, settings))):
-        logger.info("Resuming at step %d.", progress.step)
+        logger.info("Resuming%s.", "" if "probe" in settings["recipe"] else f" at step {progress.step}")
         return progress
     if overwrite:
         return Progress(settings)

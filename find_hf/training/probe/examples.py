@@ -67,11 +67,11 @@ class Examples:
         seeds = [derive_seed(seed, row["id"], index) for index in range(regions)]
         for region_seed in seeds:
             yield from self._training(image, row["label"], region_seed)
-        stack, own = self.processor.views.stack, seeds[0]
-        yield Role.AS_FOUND, stack(image)
+        stack = self.processor.views.stack
+        yield Role.AS_FOUND, (crops := stack(image))
         if row["label"] == REAL:
-            crops = [Image.fromarray(crop) for crop in stack(image)]
-            yield Role.GRAINY, np.stack([add_grain(crop, 5 + own % 16, own + n) for n, crop in enumerate(crops)])
+            grainy = add_grain(Image.fromarray(np.vstack(list(crops))), 5 + seeds[0] % 16, seeds[0])
+            yield Role.GRAINY, np.asarray(grainy).reshape(crops.shape)
         size = [max(round(0.8 * side), 1) for side in image.size]
         if max(size) < 65_500:  # JPEG's limit.
             smaller = image.resize((size[0], size[1]), Image.Resampling.BICUBIC)

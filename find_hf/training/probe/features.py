@@ -34,12 +34,11 @@ Part = tuple[dict[str, np.ndarray], dict[str, str]]
 
 @dataclass
 class Features:
-    """`values`, `image` and `role` have a row for each example; `ids`, `labels` and `sources` one for each image."""
+    """`values`, `image` and `role` have a row for each example; `labels` and `sources` one for each image."""
 
     values: torch.Tensor
     image: np.ndarray
     role: np.ndarray
-    ids: list[str]
     labels: np.ndarray
     sources: np.ndarray
     damaged: dict[str, str]
@@ -75,9 +74,8 @@ def collect_features(
     folder: Path,
 ) -> Features | None:
     """The processes take the parts in turn. Only the main one stores them and gets the result."""
-    described = [(row["id"], row["label"], source_of(row)) for row in images]
-    ids, labels, sources = (list(column) for column in zip(*described, strict=True))
-    counts = region_counts(list(zip(labels, sources, strict=True)), examples.recipe.epochs)
+    described = [(row["label"], source_of(row)) for row in images]
+    counts = region_counts(described, examples.recipe.epochs)
     paths = {start: folder / f"{start}.safetensors" for start in range(0, len(images), _PART_IMAGES)}
     (missing,) = broadcast_object_list([[start for start, path in paths.items() if not path.exists()]])
 
@@ -107,7 +105,8 @@ def collect_features(
     if not main:
         return None
     values, keys, damaged = _read(list(paths.values()), extract.width)
-    return Features(values, keys[:, 0], keys[:, 1], ids, np.array(labels), np.array(sources), damaged)
+    labels, sources = map(np.array, zip(*described, strict=True))
+    return Features(values, keys[:, 0], keys[:, 1], labels, sources, damaged)
 
 
 def _groups(items: Sequence[int], size: int) -> Iterator[list[int]]:
@@ -117,7 +116,8 @@ def _groups(items: Sequence[int], size: int) -> Iterator[list[int]]:
 
 def _read(paths: Sequence[Path], width: int) -> tuple[torch.Tensor, np.ndarray, dict[str, str]]:
     """Into one table, without ever holding a second copy."""
-    keys, damaged = [], {}
+    keys = []
+    damaged: dict[str, str] = {}
     for path in paths:
         with safe_open(path, "np") as file:
             keys.append(file.get_tensor("keys"))

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from huggingface_hub import cached_assets_path, snapshot_download
+from huggingface_hub import cached_assets_path, hf_hub_download
 from huggingface_hub.errors import HFValidationError
 from PIL import Image
 
@@ -15,6 +15,7 @@ from ...errors import ImageError, UsageError
 from ...hub import HUB_ERRORS
 from ...images import open_image
 
+_NOT_FETCHED = (HFValidationError, *HUB_ERRORS)
 _WEIGHTS = "diffusion_pytorch_model.safetensors"
 
 
@@ -62,8 +63,9 @@ def _locate(name: str) -> Path:
     if not folder.is_dir():
         repo, _, revision = name.partition("@")
         try:
-            folder = Path(snapshot_download(repo, revision=revision or None, allow_patterns=["config.json", _WEIGHTS]))
-        except (HFValidationError, *HUB_ERRORS) as error:
+            folder = Path(hf_hub_download(repo, _WEIGHTS, revision=revision or None)).parent
+            hf_hub_download(repo, "config.json", revision=revision or None)
+        except _NOT_FETCHED as error:
             raise UsageError(
                 f"Cannot fetch the autoencoder {name}: {error}\nTo train without twins, pass --set 'probe.twins=[]'."
             ) from error

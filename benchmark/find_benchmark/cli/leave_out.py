@@ -1,0 +1,38 @@
+import json
+from typing import Annotated
+
+import typer
+
+from find_hf.cli import common
+from find_hf.saving import replacing
+
+from . import options
+
+
+def leave_out(
+    data: common.Data,
+    output: options.Output,
+    extra_real: common.ExtraReal = None,
+    recipe: common.RecipeName = "robust",
+    backbone: common.Backbone = None,
+    no_pretrained: common.NoPretrained = False,
+    assignments: common.Assignments = None,
+    seed: Annotated[int, typer.Option(min=0, max=2**32 - 1)] = 0,
+    device: common.Device = "auto",
+    precision: common.Precision = "auto",
+) -> None:
+    """Estimate the robust recipe on unseen sources, by leaving each generator and kind of photograph out in turn."""
+    from find_hf.data import open_data
+    from find_hf.methods import get_method
+    from find_hf.training import Hardware, Job
+
+    from ..leave_out import leave_out as measure
+    from ..report.left_out import RECORD_FILE, left_out_tables
+    from ..report.markdown import markdown_tables
+
+    chosen = get_method("find").recipe(recipe, common.recipe_overrides(assignments, None, backbone, no_pretrained))
+    job = Job("find", chosen, open_data(data, extra_real=extra_real or ()), seed=seed)
+    record = measure(job, Hardware(device, precision), output / "models" / "leave-out")
+    with replacing(output / RECORD_FILE) as partial:
+        partial.write_text(json.dumps(record, separators=(",", ":")) + "\n")
+    print(markdown_tables(list(left_out_tables(record))))
