@@ -18,10 +18,10 @@ from .configuration_find import DEFAULT_BACKBONE, FindConfig
 from .errors import UsageError
 from .hub import HUB_ERRORS
 from .image_processing_find import FindImageProcessor
-from .modeling_find import FindForImageClassification, plain_vit_depth
+from .modeling_find import FindForImageClassification, vit_depth
 
 ALIASES = {"clip-vit-b16": DEFAULT_BACKBONE, "clip-rn50": "resnet50_clip.openai"}
-_INNER_DEPTHS = (1 / 3, 1 / 2, 2 / 3)
+_INNER_DEPTHS = (6 / 12, 7 / 12, 8 / 12, 9 / 12)
 _WEIGHT_FILES = ("model.safetensors", "open_clip_model.safetensors")
 
 
@@ -41,7 +41,7 @@ def build_find(
     `inner_features` and `crop_size` are wishes: a backbone that cannot serve them keeps its output and its size.
     """
     network, described = load_backbone(backbone, pretrained, backbone_args)
-    data, depth = resolve_model_data_config(network), plain_vit_depth(network)
+    data, depth = resolve_model_data_config(network), vit_depth(network)
     args = described["backbone_args"]
     if crop_size and depth and "img_size" not in args:
         patch = network.patch_embed.patch_size[0]
@@ -50,7 +50,7 @@ def build_find(
     any_size = crop_size and not network.pretrained_cfg.get("fixed_input_size")
     size = args.get("img_size", crop_size if any_size else data["input_size"][1:])
     inner = sorted({max(round(share * depth), 1) for share in _INNER_DEPTHS}) if inner_features and depth else None
-    config = FindConfig(**described, feature_blocks=feature_blocks, neuron_blocks=inner)
+    config = FindConfig(**described, feature_blocks=feature_blocks or inner)
 
     height, width = (size, size) if isinstance(size, int) else size
     processor = FindImageProcessor(

@@ -17,7 +17,6 @@ class FindConfig(PreTrainedConfig):
         backbone_source: Repository, file and revision of the weights that the backbone started from.
         feature_blocks: For a ViT, the blocks (counted from 1) whose class token and mean patch token feed the head.
             Later blocks are dropped. By default the head reads the backbone's pooled output.
-        neuron_blocks: For a ViT, the blocks whose MLP activations, averaged over patches, feed the head as well.
         calibration: How the operating point was set, and the curve from logits to a probability.
         provenance: How the model was trained: data, recipe, seed and the choice of checkpoint.
         format_version: The version of the saved format.
@@ -31,7 +30,6 @@ class FindConfig(PreTrainedConfig):
         backbone_args: dict[str, Any] | None = None,
         backbone_source: dict[str, str] | None = None,
         feature_blocks: list[int] | None = None,
-        neuron_blocks: list[int] | None = None,
         calibration: dict[str, Any] | None = None,
         provenance: dict[str, Any] | None = None,
         format_version: int = FORMAT_VERSION,
@@ -46,7 +44,6 @@ class FindConfig(PreTrainedConfig):
         self.backbone_args = backbone_args or {}
         self.backbone_source = backbone_source
         self.feature_blocks = feature_blocks
-        self.neuron_blocks = neuron_blocks
         self.calibration = calibration
         self.provenance = provenance
         self.format_version = format_version

@@ -5,7 +5,7 @@ from typing import Any
 
 import timm
 import torch
-from timm.layers import Attention, Mlp
+from timm.layers import Attention
 from timm.models.vision_transformer import Block, VisionTransformer
 from torch import nn
 from torch.nn import functional as F
@@ -56,16 +56,13 @@ class FindForImageClassification(PreTrainedModel):
         for module in backbone.modules():
             module._non_persistent_buffers_set.clear()
 
-        self.token_blocks, self.neuron_blocks = set(config.feature_blocks or ()), set(config.neuron_blocks or ())
-        tapped = self.token_blocks | self.neuron_blocks
         # Whether the head's input is a mean over patches, so that each patch's part in a score is known exactly.
-        self.has_evidence = bool(tapped)
-        if tapped:
-            if not 1 <= min(tapped) <= max(tapped) <= plain_vit_depth(backbone):
-                raise ValueError(f"feature_blocks needs a ViT with a class token and blocks {sorted(tapped)}.")
-            backbone.prune_intermediate_layers([max(tapped) - 1], prune_norm=True)
-            width = 2 * len(self.token_blocks) * backbone.embed_dim
-            width += sum(backbone.blocks[number - 1].mlp.fc2.in_features for number in self.neuron_blocks)
+        self.has_evidence = bool(config.feature_blocks)
+        if config.feature_blocks:
+            if not all(1 <= block <= vit_depth(backbone) for block in config.feature_blocks):
+                raise ValueError(f"feature_blocks needs a ViT with a class token and blocks {config.feature_blocks}.")
+            backbone.prune_intermediate_layers([max(config.feature_blocks) - 1], prune_norm=True)
+            width = 2 * len(set(config.feature_blocks)) * backbone.embed_dim
         else:
             width = getattr(backbone, "head_hidden_size", None) or self.backbone.num_features
         self.head = FindHead(width, config.num_labels)
@@ -113,18 +110,12 @@ class FindForImageClassification(PreTrainedModel):
         return torch.cat(features, dim=1).reshape(-1, crops, start).mean(1), evidence
 
     def _taps(self, pixel_values: torch.Tensor) -> Iterator[torch.Tensor]:
-        """The groups of tokens whose means feed the head. Each block is timm's, opened up at its MLP."""
-        tokens, first = _embed(self.backbone, pixel_values), self.backbone.num_prefix_tokens
+        """The groups of tokens whose means feed the head."""
+        tokens = _embed(self.backbone, pixel_values)
         for number, block in enumerate(self.backbone.blocks, start=1):
-            tokens = tokens + block.drop_path1(block.ls1(block.attn(block.norm1(tokens))))
-            mlp = block.mlp
-            neurons = mlp.norm(mlp.drop1(mlp.act(mlp.fc1(block.norm2(tokens)))))
-            if number in self.neuron_blocks:
-                yield neurons[:, first:]
-            if number < len(self.backbone.blocks) or number in self.token_blocks:
-                tokens = tokens + block.drop_path2(block.ls2(mlp.drop2(mlp.fc2(neurons))))
-            if number in self.token_blocks:
-                yield from (tokens[:, :1], tokens[:, first:])
+            tokens = block(tokens)
+            if number in self.config.feature_blocks:
+                yield from (tokens[:, :1], tokens[:, self.backbone.num_prefix_tokens :])
 
     @torch.no_grad()
     def fit_statistics(self, batches: Iterable[torch.Tensor]) -> None:
@@ -151,10 +142,9 @@ class FindForImageClassification(PreTrainedModel):
         return ImageClassifierOutput(loss=loss, logits=logits)
 
 
-def plain_vit_depth(backbone: Any) -> int:
-    """The number of blocks of a ViT whose insides the head can read, or else 0."""
-    plain = _has_class_token(backbone) and all(type(b) is Block and type(b.mlp) is Mlp for b in backbone.blocks)
-    return len(backbone.blocks) if plain else 0
+def vit_depth(backbone: Any) -> int:
+    """The number of blocks of a ViT with a class token, or else 0."""
+    return len(backbone.blocks) if _has_class_token(backbone) else 0
 
 
 def _has_class_token(backbone: Any) -> bool:

@@ -1,7 +1,10 @@
 """Choosing a device and a precision, and preparing a model to run fast there."""
 
+from collections.abc import Callable
+from typing import Any
+
 import torch
-from timm.layers import Mlp
+from timm.layers import Mlp, PatchEmbed
 from timm.layers.activations import QuickGELU
 from torch import nn
 
@@ -39,9 +42,7 @@ def prepare_for_inference(model: nn.Module, device: torch.device, precision: str
     In bf16 only the matrix products are narrowed; run the model under autocast.
     """
     model.eval().requires_grad_(False).float()
-    # Fusing scales the activations, which the head may read.
-    read = {f"backbone.blocks.{number - 1}.mlp" for number in getattr(model, "neuron_blocks", ())}
-    for module in [module for name, module in model.named_modules() if name not in read]:
+    for module in list(model.modules()):
         if type(module) is Mlp and isinstance(module.act, QuickGELU) and isinstance(module.norm, nn.Identity):
             _fuse_quick_gelu(module)
     if precision == "bf16":
@@ -49,6 +50,24 @@ def prepare_for_inference(model: nn.Module, device: torch.device, precision: str
             if isinstance(module, nn.Linear | nn.Conv2d):
                 module.to(torch.bfloat16)
     return model.to(device)
+
+
+def fold_normalisation(model: Any, processor: Any) -> Callable[[torch.Tensor], torch.Tensor]:
+    """Move the processor's scaling into a FIND ViT's patch embedding. Returns what is left to do to pixels of 0 to 255.
+
+    Whole numbers of that size are exact in bf16. Normalised ones are not, and their rounding is the very kind of fine
+    noise that a detector reads: it would be most of bf16's error.
+    """
+    embedding = getattr(getattr(model, "backbone", None), "patch_embed", None)
+    if model.config.model_type != "find" or type(embedding) is not PatchEmbed or embedding.dynamic_img_pad:
+        return processor.normalize_pixels
+    layer = embedding.proj
+    mean, std = (255 * layer.weight.new_tensor(v).view(-1, 1, 1) for v in (processor.image_mean, processor.image_std))
+    centre = mean.round()
+    layer.weight = nn.Parameter(layer.weight.data / std, requires_grad=False)
+    bias = (layer.weight * (centre - mean)).sum((1, 2, 3)) + (0 if layer.bias is None else layer.bias.data)
+    layer.bias = nn.Parameter(bias, requires_grad=False)
+    return lambda pixels: pixels - centre
 
 
 def _fuse_quick_gelu(mlp: Mlp) -> None:

@@ -1,5 +1,6 @@
 """What a model sees of an image. It is copied into saved models, and needs only Pillow and numpy."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -89,7 +90,7 @@ class Views:
             crops,
         )
         self.size = crop_size["width"], crop_size["height"]
-        self.grid_size = int(crops**0.5) + 2
+        self.grid_size = math.isqrt(crops) + 2
 
     def box(self, size: Sequence[int], position: Position = CENTRE) -> Box:
         """Where one crop lies in an image of this size. `position` runs from (0, 0), top left, to (1, 1)."""

@@ -57,7 +57,7 @@ def stack_model(tmp_path_factory):
     """Like the default detector: several native crops, and a head on the backbone's insides."""
     from helpers import save_tiny_model
 
-    options = {"feature_blocks": [1], "inner_features": True, "native_crop": True, "crops": 4}
+    options = {"feature_blocks": [1, 2], "native_crop": True, "crops": 4}
     return save_tiny_model(tmp_path_factory.mktemp("models") / "stack", **options)
 
 

@@ -24,7 +24,7 @@ from find_hf.images import open_image
 def photographs(tmp_path_factory):
     folder = tmp_path_factory.mktemp("photographs")
     for seed in range(39):
-        picture(seed, (100, 100)).save(folder / f"{seed}.png")
+        add_grain(picture(seed, (100, 100)), 8, seed).save(folder / f"{seed}.png")
     return folder
 
 

@@ -78,7 +78,7 @@ def test_a_twin_and_the_other_class_get_the_photographs_treatment():
         found = examples(picture(size=(200, 150)), {"id": "a", "label": label}, 10, 0)
         return [crop.tobytes() for own, crop in found if own == role]
 
-    assert drawn(0, Role.CROP) == drawn(0, Role.TWIN) == drawn(1, Role.CROP) and len(set(drawn(0, Role.CROP))) > 30
+    assert drawn(0, Role.CROP) == drawn(0, Role.TWIN) == drawn(1, Role.CROP) and len(set(drawn(0, Role.CROP))) > 10
     assert drawn(0, Role.NOISED) and not drawn(1, Role.NOISED) and not drawn(1, Role.TWIN)
 
 

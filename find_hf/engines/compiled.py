@@ -44,7 +44,10 @@ class OpenVinoEngine:
             raise ConversionError("OpenVINO has no bf16 on this processor.")
         self._floats = "f32" if "fp32" in (self.precision, native) else "bf16"
 
-        entry = entry_for(model, self.precision == "int8", ov.__version__)
+        # Without VNNI, which every processor with bf16 has, sums of products of full bytes overflow.
+        self._weight_bits = (8 if native == "bf16" else 7) if self.precision == "int8" else None
+
+        entry = entry_for(model, self._weight_bits, ov.__version__)
         try:
             self._open(entry)
         except (OSError, ValueError, RuntimeError, SafetensorError):  # Missing or damaged, it is converted again.
@@ -94,6 +97,6 @@ class OpenVinoEngine:
         shutil.rmtree(entry, ignore_errors=True)
         try:
             with filling(entry) as staging:
-                convert(model, staging, int8=self.precision == "int8")
+                convert(model, staging, self._weight_bits)
         except OSError as error:
             raise ConversionError(f"Cannot write to the cache {entry.parent}: {error.strerror}.") from error

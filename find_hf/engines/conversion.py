@@ -20,7 +20,7 @@ from ..examples import photograph
 from ..image_processing_find import FindImageProcessor
 from ..images import open_image
 from ..loading import load_model
-from ..runtime import prepare_for_inference
+from ..runtime import fold_normalisation, prepare_for_inference
 from .compiled import GRAPH_FILE, HEAD_FILE, SETTINGS_FILE, ConversionError, ov
 from .no_telemetry import import_quietly
 
@@ -28,18 +28,20 @@ from .no_telemetry import import_quietly
 class _FromBytes(nn.Module):
     def __init__(self, model: Any, processor: FindImageProcessor) -> None:
         super().__init__()
-        self.model, self.processor = model, processor
+        self.normalise = fold_normalisation(model, processor)
+        self.model: Any = prepare_for_inference(model, torch.device("cpu"), "fp32")
 
     def forward(self, pixels: torch.Tensor) -> tuple[torch.Tensor, ...]:
-        stack = self.processor.normalize_pixels(pixels.float().permute(0, 3, 1, 2))[None]
+        stack = self.normalise(pixels.float().permute(0, 3, 1, 2))[None]
         return self.model.features_and_evidence(stack) if self.model.has_evidence else (self.model.features(stack),)
 
 
-def convert(folder: Path, output: Path, int8: bool) -> None:
+def convert(folder: Path, output: Path, weight_bits: int | None) -> None:
+    """With `weight_bits`, 7 or 8, matrix products are in integers."""
     model, processor = load_model(folder)
     if type(processor) is not FindImageProcessor:
         raise ConversionError("OpenVINO needs FIND's own image processor.")
-    network = _FromBytes(prepare_for_inference(model, torch.device("cpu"), "fp32"), processor).eval()
+    network = _FromBytes(model, processor).eval()
     examples = [processor.views.stack(image) for image in _fixed_images()]
     graph = trace(network, torch.from_numpy(examples[0]), list(examples[0].shape))
 
@@ -49,7 +51,9 @@ def convert(folder: Path, output: Path, int8: bool) -> None:
         raise ConversionError("OpenVINO gives other scores for this model than PyTorch does.")
     del run
 
-    ov.save_model(_quantize(graph, examples) if int8 else graph, output / GRAPH_FILE, compress_to_fp16=False)
+    ov.save_model(
+        _quantize(graph, examples, weight_bits) if weight_bits else graph, output / GRAPH_FILE, compress_to_fp16=False
+    )
     save_file(model.head.state_dict(), output / HEAD_FILE)
     (output / SETTINGS_FILE).write_text(
         json.dumps({"config": model.config.to_dict(), "processor": processor.to_dict()})
@@ -67,12 +71,28 @@ def trace(network: nn.Module, example: torch.Tensor, shape: list[int]) -> Any:
         raise ConversionError(f"OpenVINO cannot convert this model: {str(error).strip().splitlines()[0]}") from error
 
 
-def _quantize(graph: Any, examples: list[np.ndarray]) -> Any:
+def _quantize(graph: Any, examples: list[np.ndarray], weight_bits: int) -> Any:
+    """Only the layers' products. Rounding the pixels, the attention or the residual sums costs far more accuracy."""
     nncf = import_quietly("nncf")
     nncf.set_log_level(logging.ERROR)
+    kept = nncf.IgnoredScope(
+        types=["ScaledDotProductAttention", "Add", "Divide", "Multiply"],
+        patterns=[".*patch_embed", "^aten::linear"],
+        validate=False,
+    )
+    tuning = nncf.AdvancedQuantizationParameters(
+        smooth_quant_alphas=nncf.AdvancedSmoothQuantParameters(matmul=0.5),
+        overflow_fix=nncf.OverflowFix.ENABLE if weight_bits == 7 else nncf.OverflowFix.DISABLE,
+        disable_bias_correction=True,
+    )
     with contextlib.redirect_stdout(sys.stderr):
         return nncf.quantize(
-            graph, nncf.Dataset(examples), model_type=nncf.ModelType.TRANSFORMER, subset_size=len(examples)
+            graph,
+            nncf.Dataset(examples),
+            subset_size=len(examples),
+            model_type=nncf.ModelType.TRANSFORMER,
+            ignored_scope=kept,
+            advanced_parameters=tuning,
         )
 
 

@@ -10,7 +10,7 @@ from transformers import PreTrainedModel
 
 from ..errors import ImageError
 from ..image_processing_find import FindImageProcessor
-from ..runtime import pick_device, pick_precision, prepare_for_inference
+from ..runtime import fold_normalisation, pick_device, pick_precision, prepare_for_inference
 from .base import Inputs, Output
 
 _MAX_ASPECT = 100
@@ -38,6 +38,8 @@ class TorchEngine:
         self.config: dict[str, Any] = model.config.to_dict()
         self.processor = processor
         self.views = processor.views if type(processor) is FindImageProcessor else None
+        if isinstance(processor, FindImageProcessor):
+            self._normalise = fold_normalisation(model.float().to(self._device), processor)
         self.model: Any = prepare_for_inference(model, self._device, self.precision)
         self._compiled = torch.compile(self._forward, dynamic=False) if compile else None
         self._copy_stream = torch.cuda.Stream(self._device) if self._device.type == "cuda" else None
@@ -78,7 +80,7 @@ class TorchEngine:
 
     def _forward(self, inputs: dict[str, torch.Tensor], evidence: bool) -> list[torch.Tensor]:
         if "pixels" in inputs:
-            inputs = {"pixel_values": self.processor.normalize_pixels(inputs["pixels"].movedim(-1, -3))}
+            inputs = {"pixel_values": self._normalise(inputs["pixels"].movedim(-1, -3))}
         with torch.autocast(self._device.type, torch.bfloat16, enabled=self.precision == "bf16"):
             if evidence:
                 features, patches = self.model.features_and_evidence(**inputs)

@@ -92,14 +92,14 @@ class SelectionSettings(Settings):
 
 
 class ProbeSettings(Settings):
-    crops: PositiveInt = 4
+    treatments: PositiveInt = 2
     twins: tuple[str, ...] = ()
     twin_share: Share = 0.4
     twin_weight: NonNegativeFloat = 1.0
-    noise_weight: NonNegativeFloat = 0.1
-    penalty: PositiveFloat = 0.1
+    noise_weight: NonNegativeFloat = 0.06
+    penalty: PositiveFloat = 0.05
     folds: Annotated[int, Field(ge=2)] = 5
-    false_alarms: Annotated[float, Field(gt=0, lt=0.5)] = 0.02
+    false_alarms: Annotated[float, Field(gt=0, lt=0.5)] = 0.025
     max_images: Annotated[int, Field(ge=4)] = 2000
 
 

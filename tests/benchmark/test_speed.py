@@ -10,6 +10,7 @@ from find_benchmark.speed.processes import time_process
 from find_benchmark.speed.subjects import count_operations
 from find_benchmark.speed.tables import speed_tables
 from helpers import TINY, python
+from stored import store
 from transformers import ViTConfig
 
 ONCE = ["--seconds=0", "--repeats=2", "--device=cpu"]
@@ -74,3 +75,11 @@ def test_a_training_step_is_timed_beside_timm(cli):
 def test_the_leaderboard_is_timed_beside_detectzoo(tiny_model):
     options = ["--of=harness", "--model", tiny_model, "--harness-images=4", *ONCE]
     assert python("-m", "find_benchmark", "speed", *options).stdout.count("| DetectZoo's evaluator") == 2
+
+
+def test_agreement_counts_changed_verdicts(cli, tmp_path):
+    store(tmp_path, "a", 20, precision="fp32")
+    assert cli("find-bench", "agreement", tmp_path).code == 2
+    store(tmp_path, "a", 17, precision="int8")
+    row = cli("find-bench", "agreement", tmp_path).out.splitlines()[-1]
+    assert row.startswith("| a | int8 | 20 | 1.0000 | -0.") and row.endswith("| 15.0% |")

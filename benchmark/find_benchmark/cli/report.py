@@ -37,6 +37,15 @@ def compare(
     print(markdown_tables(list(comparison_tables(build_boards(measure(read_results(results))), first, second))))
 
 
+def agreement(results: options.Results) -> None:
+    """Compare each precision with fp32: the change in AUC, and the share of verdicts that differ."""
+    from ..agreement import agreement_table
+    from ..report.markdown import markdown_table
+    from ..results import read_results
+
+    print(markdown_table(agreement_table(read_results(results))))
+
+
 def mixture(
     output: Annotated[Path, typer.Option(dir_okay=False, help="The picture to write.")] = Path("mixture.png"),
 ) -> None:

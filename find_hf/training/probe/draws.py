@@ -14,7 +14,7 @@ _FILTERS = (Image.Resampling.BILINEAR, Image.Resampling.BICUBIC, Image.Resamplin
 
 
 def draw_region(image: Image.Image, side: int, settings: AugmentSettings, seed: int) -> Image.Image:
-    """A square to cut crops from. It is often reduced first, which wipes out the traces of earlier JPEG compression.
+    """A square of the image. It is often reduced first, which wipes out the traces of earlier JPEG compression.
 
     Of two places it takes the one with more detail, as scoring prefers those too.
     """
@@ -33,11 +33,14 @@ def draw_region(image: Image.Image, side: int, settings: AugmentSettings, seed: 
     return max(somewhere(), somewhere(), key=detail)
 
 
-def draw_crop(region: Image.Image, side: int, settings: AugmentSettings, seed: int) -> Image.Image:
-    """What may befall any picture on its way to a user: resizing, blur, grain, JPEG and cropping."""
-    rng = random.Random(seed)
+def draw_crop(region: Image.Image, settings: AugmentSettings, seed: int) -> Image.Image:
+    """What may befall any picture on its way to a user: resizing, blur, grain, JPEG and cropping.
+
+    What is lost at the edges is filled by mirroring, as for an image that is smaller than the crop.
+    """
+    rng, side = random.Random(seed), region.width
     if rng.random() < settings.rescale:
-        region = region.resize((rng.randint(side, region.width),) * 2, rng.choice(_FILTERS))
+        region = region.resize((round(side * rng.uniform(0.7, 1)),) * 2, rng.choice(_FILTERS))
     if rng.random() < settings.blur:
         region = region.filter(ImageFilter.GaussianBlur(rng.uniform(0, 1.5)))
     if rng.random() < settings.greyscale:
@@ -47,6 +50,5 @@ def draw_crop(region: Image.Image, side: int, settings: AugmentSettings, seed: i
     if rng.random() < settings.jpeg:
         quality, subsampling = rng.randint(*settings.jpeg_quality), rng.choice(["4:4:4", "4:2:0"])
         region = open_image(encode(region, "JPEG", quality=quality, subsampling=subsampling))
-    step = 1 if rng.random() < settings.off_grid else GRID
-    left, top = (rng.randrange(0, length - side + 1, step) for length in region.size)
-    return region.crop((left, top, left + side, top + side))
+    left, top = (rng.randrange(GRID), rng.randrange(GRID)) if rng.random() < settings.off_grid else (0, 0)
+    return crop_or_mirror(region, left, top, side, side)

@@ -18,12 +18,12 @@ from ...labels import REAL
 from ...noise import add_noised_copies
 from ...recipes import Recipe
 from ...seeding import derive_seed
-from ...views_find import GRID
 from .draws import draw_crop, draw_region
 from .twins import Autoencoder
 
 MAIN_PHOTOS = "photographs"
 _MOST_REPEATS = 10
+_NOISED_ONE_IN = 4  # Such copies are easy to learn, and each costs as much as any other example.
 
 
 class Role(IntEnum):
@@ -59,8 +59,6 @@ class Examples:
         assert recipe.probe
         self.recipe, self.probe, self.processor, self.autoencoders = recipe, recipe.probe, processor, autoencoders
         self.side = processor.crop_size["width"]
-        # Room to shrink a region to 0.7 of its size and still fill a crop.
-        self.region_side = GRID * math.ceil(self.side / 0.7 / GRID - 1e-9)
 
     def __call__(self, image: Image.Image, row: Row, regions: int, seed: int) -> Iterator[tuple[Role, np.ndarray]]:
         """Stacks of crops, as bytes. A stack's features are averaged into one example."""
@@ -79,14 +77,14 @@ class Examples:
 
     def _training(self, image: Image.Image, label: int, seed: int) -> Iterator[tuple[Role, np.ndarray]]:
         augment, noise = self.recipe.augment, self.recipe.noise
-        regions = {Role.CROP: draw_region(image, self.region_side, augment, seed)}
+        regions = {Role.CROP: draw_region(image, self.side, augment, seed)}
         if label == REAL and self.autoencoders and derive_seed(seed, "twin") % 1000 < 1000 * self.probe.twin_share:
             autoencoder = self.autoencoders[derive_seed(seed, "autoencoder") % len(self.autoencoders)]
             regions[Role.TWIN] = autoencoder.twin(regions[Role.CROP])
-        for index in range(self.probe.crops):
+        for index in range(self.probe.treatments):
             for role, region in regions.items():
-                crop = np.array(draw_crop(region, self.side, augment, derive_seed(seed, index)))[None]
+                crop = np.array(draw_crop(region, augment, derive_seed(seed, index)))[None]
                 yield role, crop
-                if index == 0 and role == Role.CROP:
+                if index == 0 and role == Role.CROP and derive_seed(seed, "noise") % _NOISED_ONE_IN == 0:
                     noised, *_ = add_noised_copies(torch.from_numpy(crop), [label], [seed], noise.epsilon, noise.kinds)
                     yield from ((Role.NOISED, copy.round().byte().numpy()[None]) for copy in noised[1:])

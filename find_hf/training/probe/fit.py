@@ -83,13 +83,14 @@ def _calibrate(
 ) -> tuple[float, dict[str, Any], dict[str, float]]:
     labels, role = features.labels[features.image], features.role
     real, found = used & (labels == REAL), used & (role == Role.AS_FOUND)
-    # The rate must hold for photographs as they are, resaved and grainy. Zero is where the classes are even.
-    kinds = [margins[real & (role == view)] for view in (Role.AS_FOUND, Role.RESAVED, Role.GRAINY)]
-    point = max(0, *(operating_point(kind, false_alarms) for kind in kinds if len(kind)))
+    # Resaved or grainy photographs may be flagged twice as often. Zero is where the classes are even.
+    rates = {Role.AS_FOUND: false_alarms, Role.RESAVED: 2 * false_alarms, Role.GRAINY: 2 * false_alarms}
+    kinds = [(margins[real & (role == view)], rate) for view, rate in rates.items()]
+    point = max(0, *(operating_point(kind, rate) for kind, rate in kinds if len(kind)))
     ordinary = used & np.isin(role, (Role.AS_FOUND, Role.RESAVED))
     calibration = {
         "false_alarms": false_alarms,
-        "photographs": len(kinds[0]),
+        "photographs": int((real & found).sum()),
         "probability": probability_curve(margins[ordinary] - point, labels[ordinary]),
     }
     right = (margins > point) == labels

@@ -8,7 +8,7 @@ from torch.nn import functional as F
 
 from ...seeding import seeded
 
-_ITERATIONS = 80
+_ITERATIONS = 60
 _RANK = 256
 
 
