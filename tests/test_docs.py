@@ -1,15 +1,18 @@
 """The docs' figures and the model cards follow from the stored results."""
 
+import json
 import re
 import shlex
 from pathlib import Path
 
 import pytest
+from find_benchmark.agreement import agreement_table
 from find_benchmark.boards import build_boards, measure
 from find_benchmark.compare import comparison_tables
 from find_benchmark.report import render
 from find_benchmark.report.markdown import markdown_tables
 from find_benchmark.results import read_results
+from find_benchmark.speed.tables import speed_tables
 
 ROOT = Path(__file__).parents[1]
 RESULTS = ROOT / "benchmark/results/sample"
@@ -44,3 +47,12 @@ def test_links_lead_somewhere():
             if anchor:
                 headings = re.findall(r"^#+ (.*)$", target.read_text(encoding="utf-8"), re.MULTILINE)
                 assert anchor in [heading.lower().replace(" ", "-") for heading in headings], (page.name, anchor)
+
+
+def test_each_row_of_speed_is_a_stored_measurement():
+    records = [json.loads(path.read_text()) for path in (RESULTS.parent / "speed").glob("*.json")]
+    tables = [table for record in records for table in speed_tables(record)]
+    rendered = markdown_tables([*tables, agreement_table(read_results(RESULTS.parent / "precision"))])
+    measured = (ROOT / "docs/speed.md").read_text(encoding="utf-8").partition("## Measurements")[2]
+    rows = re.findall(r"^\|.*\d\.\d.*$", measured.partition("### Published")[0], re.MULTILINE)
+    assert len(rows) > 20 and [row for row in rows if row not in rendered] == []

@@ -23,7 +23,9 @@ DEFAULT = """
 import sys, pytest
 from pathlib import Path
 from find_hf import Detector
+from find_hf.augment import add_grain
 from find_hf.cli import app
+from find_hf.images import open_image
 from transformers import pipeline
 
 folder = Path(sys.argv[1])
@@ -35,6 +37,10 @@ scores = list(Detector.load(precision="fp32").score_many(paths))
 assert max(scores[:2]) < 0.5 < min(scores[2:]), scores
 piped = pipeline("image-classification", model=str(folder / "model"), device="cpu")(paths)
 assert [{r["label"]: r["score"] for r in rows}["generated"] for rows in piped] == pytest.approx(scores, abs=1e-4)
+fast = Detector.load(device="cpu")
+assert fast.engine.runtime == "openvino" and list(fast.score_many(paths)) == pytest.approx(scores, abs=0.03)
+grainy = [add_grain(open_image(path), sigma, 0) for path in paths[:2] for sigma in (10, 20)]
+assert [found.label for found in fast.assess_many(grainy)] == ["real"] * 4
 print("same")
 """
 REAL_DIFFUSION = """

@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
 # Every accuracy in docs/results.md. Run it from the repository's root, after: find-bench sample data
+# It writes runs/sample, whose scores/ and epsilon.png replace those in benchmark/results/sample.
 set -euo pipefail
-run() { find-bench run --data "${DATA:-data}/sample" --output benchmark/results/sample --precision fp32 "$@"; }
+run() { find-bench run --data "${DATA:-data}/sample" --output runs/sample --precision fp32 "$@"; }
 sd14() { run --recipe quick --protocol sd14 "$@"; }
 
 run --model default --track raw matched resaved grain10

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from find_hf.data.folders import EXTRA_PHOTOS
 from find_hf.data.names import GENIMAGE
 
 from ..boards import Board, Row
@@ -88,7 +89,11 @@ def _describe(tracks: Sequence[str]) -> str:
 
 
 def _name(row: Row) -> Value:
-    return Value(f"{row.title}, {len(row.seeds)} seeds" if len(row.seeds) > 1 else row.title)
+    record = row.entrant.provenance or {}
+    elsewhere = record.get("data") != row.cells[0].header.data or EXTRA_PHOTOS in record.get("generators", ())
+    marks = [f"{len(row.seeds)} seeds"] * (len(row.seeds) > 1)
+    marks += ["trained on other data"] * bool(row.entrant.kind == "model" and record and elsewhere)
+    return Value(", ".join([row.title, *marks]))
 
 
 def _across(row: Row, subsets: Sequence[str]) -> list[Value]:

@@ -3,6 +3,7 @@
 import shutil
 import tempfile
 from collections.abc import Sequence
+from functools import partial
 from itertools import cycle, islice
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,7 @@ from ..detectzoo import detectzoo
 from ..results import read_results
 from ..runner import Plan, run
 from ..tracks import get_tracks
-from .timing import Task
+from .timing import Task, repeat
 
 
 class _ThroughPipeline(detectzoo.BaseDetector):
@@ -60,7 +61,4 @@ def harness_tasks(model: Path, files: Sequence[str], data: Path, count: int, har
         ),
         "find-bench run": ours,
     }
-    return {
-        name: Task(lambda images, once=once: [once() for _ in range(images // count)], count, warm=True)  # type: ignore[misc]
-        for name, once in runs.items()
-    }
+    return {name: Task(partial(repeat, once, count), count, warm=True) for name, once in runs.items()}

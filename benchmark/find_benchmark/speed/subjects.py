@@ -21,7 +21,7 @@ from find_hf.images import open_image
 from find_hf.loading import load_model
 from find_hf.scoring import Detector
 
-from .timing import Task, now
+from .timing import Task, now, repeat
 
 STOCK = "stock ViT-B/16 pipeline"
 _STOCK_PROCESS = """
@@ -65,7 +65,7 @@ def stock_subject(files: Sequence[str], folder: Path, device: torch.device, batc
         STOCK,
         "torch",
         "fp32",
-        Task(partial(_repeat, partial(model, pixels), batch_size), batch_size),
+        Task(partial(repeat, partial(model, pixels), batch_size), batch_size),
         Task(lambda count: classify(list(islice(cycle(files), count)), batch_size=batch_size), batch_size),
         count_operations(partial(model, pixels[:1])),
         [sys.executable, "-c", _STOCK_PROCESS, str(folder), str(device)],
@@ -99,7 +99,7 @@ def detector_subject(name: str, folder: Path, files: Sequence[str], **options: A
         batch: Callable[[], object] = partial(engine.run, engine.to_device(rows))
         if hasattr(engine.model, "error_maps"):
             batch = _noting_reconstruction(engine.model, batch, shares)
-        model_only = Task(partial(_repeat, batch, size), size)
+        model_only = Task(partial(repeat, batch, size), size)
     plain = engine if isinstance(engine, TorchEngine) and not options["compile"] else None
     plain = plain or TorchEngine(*load_model(folder), device=engine.device, precision="fp32")
     operations = count_operations(lambda: plain.submit(rows[:1])())
@@ -140,9 +140,3 @@ def _noting_reconstruction(model: Any, batch: Callable[[], object], shares: list
 
     model.error_maps = timed_maps
     return timed_batch
-
-
-@torch.inference_mode()
-def _repeat(batch: Callable[[], object], batch_size: int, count: int) -> None:
-    for _ in range(count // batch_size):
-        batch()

@@ -1,6 +1,7 @@
 """A training step of ours beside a plain fp32 timm loop, and the loader that feeds it."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from itertools import cycle, islice
 from typing import Any
 
@@ -17,7 +18,7 @@ from find_hf.training.job import create_accelerator
 from find_hf.training.optim import create_optimizer
 from find_hf.training.step import accumulate_gradients
 
-from .timing import Task
+from .timing import Task, repeat
 
 
 def training_tasks(files: Sequence[str], overrides: Mapping[str, Any], hardware: Hardware) -> dict[str, Task]:
@@ -55,7 +56,4 @@ def training_tasks(files: Sequence[str], overrides: Mapping[str, Any], hardware:
 
     precision = accelerator.mixed_precision.replace("no", "fp32")
     steps = {"plain timm loop, fp32": plain_step, f"our step, {precision}": our_step, "our loader, one process": load}
-    return {
-        name: Task(lambda images, step=step: sum(step() is None for _ in range(images // total)), total)  # type: ignore[misc]
-        for name, step in steps.items()
-    }
+    return {name: Task(partial(repeat, step, total), total) for name, step in steps.items()}

@@ -1,50 +1,50 @@
 - dataset:
     id: sample
     task_id: finished_raw_accuracy
-  value: 81.01
+  value: 82.25
   notes: sample, raw (not official GenImage)
 - dataset:
     id: sample
     task_id: finished_raw_real_accuracy
-  value: 95.83
+  value: 99.17
   notes: sample, raw (not official GenImage)
 - dataset:
     id: sample
     task_id: finished_raw_generated_accuracy
-  value: 66.19
+  value: 65.34
   notes: sample, raw (not official GenImage)
 - dataset:
     id: sample
     task_id: finished_raw_auc
-  value: 94.87
+  value: 91.39
   notes: sample, raw (not official GenImage)
 - dataset:
     id: sample
     task_id: finished_matched_accuracy
-  value: 78.49
+  value: 80.61
   notes: sample, matched (not official GenImage)
 - dataset:
     id: sample
     task_id: finished_matched_real_accuracy
-  value: 95.42
+  value: 91.57
   notes: sample, matched (not official GenImage)
 - dataset:
     id: sample
     task_id: finished_matched_generated_accuracy
-  value: 61.57
+  value: 69.64
   notes: sample, matched (not official GenImage)
 - dataset:
     id: sample
     task_id: finished_matched_auc
-  value: 90.86
+  value: 86.58
   notes: sample, matched (not official GenImage)
 - dataset:
     id: sample
     task_id: finished_resaved_accuracy
-  value: 74.07
+  value: 73.83
   notes: sample, resaved (not official GenImage)
 - dataset:
     id: sample
     task_id: finished_grain10_accuracy
-  value: 95.83
+  value: 98.33
   notes: sample, grain10 (not official GenImage)
