@@ -58,7 +58,7 @@ def fold_normalisation(model: Any, processor: Any) -> Callable[[torch.Tensor], t
     Whole numbers of that size are exact in bf16. Normalised ones are not, and their rounding is the very kind of fine
     noise that a detector reads: it would be most of bf16's error.
     """
-    embedding = getattr(getattr(model, "backbone", None), "patch_embed", None)
+    embedding: Any = getattr(getattr(model, "backbone", None), "patch_embed", None)
     if model.config.model_type != "find" or type(embedding) is not PatchEmbed or embedding.dynamic_img_pad:
         return processor.normalize_pixels
     layer = embedding.proj

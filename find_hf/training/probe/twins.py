@@ -15,7 +15,7 @@ from ...errors import ImageError, UsageError
 from ...hub import HUB_ERRORS
 from ...images import open_image
 
-_NOT_FETCHED = (HFValidationError, *HUB_ERRORS)
+_NOT_FETCHED: tuple[type[Exception], ...] = (HFValidationError, *HUB_ERRORS)
 _WEIGHTS = "diffusion_pytorch_model.safetensors"
 
 
