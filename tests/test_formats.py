@@ -49,3 +49,15 @@ def test_a_checkpoint_resumes_to_its_model(cli, tmp_path):
     torch.testing.assert_close(weights(tmp_path), weights(V1 / "model"), atol=1e-4, rtol=0)
     resumed, whole = (json_lines((folder / "metrics.jsonl").read_text()) for folder in (tmp_path, V1 / "model"))
     assert resumed == [pytest.approx(epoch, abs=1e-4) for epoch in whole] and len(whole) == 3
+
+
+def test_a_calibrated_model_and_its_checkpoint_give_the_stored_scores(cli, tmp_path):
+    resumed = shutil.copytree(V1 / "robust/unfinished", tmp_path / "run")
+    options = ["--recipe", V1 / "robust/recipe.toml", "--device=cpu", "--precision=fp32"]
+    assert "Resuming" in cli("find-hf", "train", "--data", V1 / "data", "--output", resumed, *options).err
+    expected = json.loads((V1 / "robust/expected.json").read_text())
+    for model, tolerance in ((V1 / "robust", 1e-4), (resumed, 1e-2)):
+        found = Detector.load(model, precision="fp32").assess_many(V1 / "data" / name for name in expected)
+        assert [[one.score, one.probability] for one in found] == [
+            pytest.approx(pair, abs=tolerance) for pair in expected.values()
+        ]

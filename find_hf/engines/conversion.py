@@ -1,11 +1,13 @@
 """Converting a FIND model for `OpenVinoEngine`, and checking the result against PyTorch."""
 
 import contextlib
+import gc
 import json
 import logging
 import sys
 import warnings
 from collections.abc import Iterator
+from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
@@ -38,26 +40,31 @@ class _FromBytes(nn.Module):
 
 def convert(folder: Path, output: Path, weight_bits: int | None) -> None:
     """With `weight_bits`, 7 or 8, matrix products are in integers."""
+    floats = output / ("floats.xml" if weight_bits else GRAPH_FILE)
+    examples, head, expected = _write_floats(folder, output, floats)
+    gc.collect()  # PyTorch's copy of the weights goes before OpenVINO makes its own.
+    found = ov.Core().compile_model(floats, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})([examples[1]])[0]
+    if not torch.allclose(head(torch.from_numpy(found)), expected, atol=1e-3, rtol=1e-3):
+        raise ConversionError("OpenVINO gives other scores for this model than PyTorch does.")
+    if weight_bits:
+        graph = ov.Core().read_model(floats, config={"ENABLE_MMAP": False})
+        for suffix in (".xml", ".bin"):
+            floats.with_suffix(suffix).unlink()
+        ov.save_model(_quantize(graph, examples, weight_bits), output / GRAPH_FILE, compress_to_fp16=False)
+
+
+def _write_floats(folder: Path, output: Path, graph: Path) -> tuple[list[np.ndarray], nn.Module, torch.Tensor]:
+    """Returns the fixed examples, the head, and PyTorch's logits for the second example."""
     model, processor = load_model(folder)
     if type(processor) is not FindImageProcessor:
         raise ConversionError("OpenVINO needs FIND's own image processor.")
     network = _FromBytes(model, processor).eval()
     examples = [processor.views.stack(image) for image in _fixed_images()]
-    graph = trace(network, torch.from_numpy(examples[0]), list(examples[0].shape))
-
-    run = ov.Core().compile_model(graph, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
-    ours, theirs = model.head(network(torch.from_numpy(examples[1]))[0]), run([examples[1]])[0]
-    if not torch.allclose(model.head(torch.from_numpy(theirs)), ours, atol=1e-3, rtol=1e-3):
-        raise ConversionError("OpenVINO gives other scores for this model than PyTorch does.")
-    del run
-
-    ov.save_model(
-        _quantize(graph, examples, weight_bits) if weight_bits else graph, output / GRAPH_FILE, compress_to_fp16=False
-    )
+    ov.save_model(trace(network, torch.from_numpy(examples[0]), list(examples[0].shape)), graph, compress_to_fp16=False)
     save_file(model.head.state_dict(), output / HEAD_FILE)
-    (output / SETTINGS_FILE).write_text(
-        json.dumps({"config": model.config.to_dict(), "processor": processor.to_dict()})
-    )
+    settings = {"config": model.config.to_dict(), "processor": processor.to_dict()}
+    (output / SETTINGS_FILE).write_text(json.dumps(settings))
+    return examples, deepcopy(model.head), model.head(network(torch.from_numpy(examples[1]))[0])
 
 
 @torch.no_grad()

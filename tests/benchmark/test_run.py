@@ -46,7 +46,7 @@ def bench(cli, genimage, tmp_path):
 def scored(monkeypatch):
     """Counts the images that a model is given."""
     seen, prepare = [], Detector.prepare
-    monkeypatch.setattr(Detector, "prepare", lambda self, source: seen.append(1) or prepare(self, source))
+    monkeypatch.setattr(Detector, "prepare", lambda *arguments: seen.append(1) or prepare(*arguments))
     return seen
 
 
@@ -169,7 +169,7 @@ def test_one_class_and_a_damaged_file(bench, tiny_model, tmp_path):
     data = write_classes(tmp_path / "photos", 4, 0, names=("real", "fake"))
     (data / "real/cut.jpg").write_bytes(encode(picture(), "JPEG")[:-90])
     rows = bench("--model", tiny_model, "--track", "all", data=data)
-    assert len(rows) == 13 and {(row["real"], row["unscored"], row["auc"]) for row in rows} == {("4", "1", "")}
+    assert len(rows) == 14 and {(row["real"], row["unscored"], row["auc"]) for row in rows} == {("4", "1", "")}
 
 
 def test_memory_stays_flat(bench, tiny_model, tmp_path):
