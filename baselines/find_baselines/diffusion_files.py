@@ -9,18 +9,16 @@ from typing import Any
 
 import torch
 from huggingface_hub import snapshot_download
-from huggingface_hub.errors import HFValidationError
 from transformers import AutoTokenizer, CLIPTextModel, CLIPTextModelWithProjection
 
 from find_hf.errors import UsageError
-from find_hf.hub import HUB_ERRORS
+from find_hf.hub import NOT_FETCHED
 
 from .diffusion import Diffusion
 
 SD15 = "stable-diffusion-v1-5/stable-diffusion-v1-5"
 # SD 1.5's architecture with random weights, for timing where its own cannot be had.
 RANDOM_SD15 = "random-sd15"
-_NOT_FETCHED: tuple[type[Exception], ...] = (HFValidationError, *HUB_ERRORS)
 _LOCAL_SAFETENSORS = {"use_safetensors": True, "local_files_only": True}
 _WEIGHTS = "diffusion_pytorch_model.safetensors"
 _FILES = [
@@ -47,7 +45,7 @@ def locate(name: str, revision: str | None = None) -> tuple[Path | None, str]:
     repo, _, named = name.partition("@")
     try:
         folder = Path(snapshot_download(repo, revision=revision or named or None, allow_patterns=_FILES))
-    except _NOT_FETCHED as error:
+    except NOT_FETCHED as error:
         raise UsageError(
             f"The reconstruction model {name} is not a folder and cannot be fetched from the Hub. "
             f"To train with another, pass --reconstruction-model.\n{error}"

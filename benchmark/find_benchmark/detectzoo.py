@@ -2,7 +2,6 @@
 
 import hashlib
 import inspect
-import json
 import math
 import os
 import tempfile
@@ -16,7 +15,7 @@ from PIL import Image
 
 from find_hf.errors import ImageError, UsageError
 from find_hf.images import encode, peek, stored_source
-from find_hf.locating import DEFAULT, locate_model
+from find_hf.locating import DEFAULT, locate_model, read_config
 from find_hf.runtime import pick_device
 from find_hf.scoring import Detector, LazySource
 
@@ -78,7 +77,7 @@ class ReconstructionDetector(FindDetector):
     """DIRE or LaRE², which come without weights."""
 
     def __init__(self, checkpoint: str | os.PathLike[str], **options: Any) -> None:
-        kind = json.loads((locate_model(checkpoint) / "config.json").read_bytes()).get("model_type")
+        kind = read_config(locate_model(checkpoint)).get("model_type")
         if kind != self.name:
             raise UsageError(f"{checkpoint} is a {kind} model. Train one with find-hf train --method {self.name}.")
         super().__init__(checkpoint, **options)

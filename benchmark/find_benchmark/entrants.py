@@ -1,6 +1,5 @@
 """The detectors of a run: methods that it trains, finished models and the control."""
 
-import json
 import os
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -11,7 +10,7 @@ from typing import Any
 from find_hf.data import Catalog, ImageSet
 from find_hf.data.leaks import file_classifier
 from find_hf.data.names import printable
-from find_hf.locating import DEFAULT, locate_model, model_hash
+from find_hf.locating import DEFAULT, locate_model, model_hash, read_config
 from find_hf.methods import get_method
 from find_hf.saving import is_finished_model
 from find_hf.scoring import Detector
@@ -124,12 +123,12 @@ def _loader(folder: Path, hardware: Hardware, batch_size: int | None, label: str
 
 
 def read_provenance(folder: Path) -> dict[str, Any] | None:
-    provenance = json.loads((folder / "config.json").read_bytes()).get("provenance")
+    provenance = read_config(folder).get("provenance")
     return provenance if isinstance(provenance, dict) and "data_revision" in provenance else None
 
 
 def _reconstruction_model(folder: Path) -> str:
-    config = json.loads((folder / "config.json").read_bytes())
+    config = read_config(folder)
     name = config.get("reconstruction_model")
     return f"{without_folders(name)}@{config.get('reconstruction_revision')}" if name else ""
 

@@ -5,6 +5,7 @@ import math
 import tempfile
 from collections.abc import Iterable, Iterator
 from importlib.resources import files
+from itertools import tee
 from pathlib import Path
 
 from ..assessment import Assessment
@@ -17,13 +18,13 @@ from .pictures import draw, sketch
 
 def reporting(detector: Detector, paths: Iterable[str], output: Path, model: str) -> Iterator[Assessment | ImageError]:
     """`detector.assess_many(paths)`, which also writes the page at its end. Pictures wait on disk, not in memory."""
-    names: list[str] = []
+    names, sources = tee(paths)
     places = []
     with tempfile.TemporaryFile() as spool:
-        results = detector.examine(_noting(paths, names), lambda image: sketch(image, detector.engine.views))
-        for result in results:
+        results = detector.examine(sources, lambda image: sketch(image, detector.engine.views))
+        for name, result in zip(names, results, strict=True):
             row = result.assessment if isinstance(result, Examined) else result
-            card = {"path": one_line(names.pop(0)), **fields(row)}
+            card = {"path": one_line(name), **fields(row)}
             if isinstance(result, Examined):
                 card |= draw(detector, result)
             places.append((-row.margin if isinstance(row, Assessment) else math.inf, spool.tell()))
@@ -40,12 +41,6 @@ def reporting(detector: Detector, paths: Iterable[str], output: Path, model: str
                 spool.seek(offset)
                 page.write(spool.readline())
             page.write(b"</script>" + after)
-
-
-def _noting(paths: Iterable[str], names: list[str]) -> Iterator[str]:
-    for path in paths:
-        names.append(path)
-        yield path
 
 
 def _in_script(value: object) -> bytes:

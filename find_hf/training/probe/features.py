@@ -2,10 +2,9 @@
 
 import json
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -94,10 +93,9 @@ def collect_features(
 
     main, rank = accelerator.is_main_process, accelerator.process_index
     with tqdm(total=len(paths), initial=len(paths) - len(missing), unit="part", disable=not main) as bar:
-        for turn in _groups(missing, accelerator.num_processes):
-            for start, (tensors, damaged) in gather_object(
-                [(start, compute(start)) for start in turn[rank : rank + 1]]
-            ):
+        for first in range(0, len(missing), accelerator.num_processes):
+            mine = [(start, compute(start)) for start in missing[first + rank : first + rank + 1]]
+            for start, (tensors, damaged) in gather_object(mine):
                 if main:
                     with replacing(paths[start]) as partial:
                         save_file(tensors, partial, {"damaged": json.dumps(damaged)})
@@ -107,11 +105,6 @@ def collect_features(
     values, keys, damaged = _read(list(paths.values()), extract.width)
     labels, sources = map(np.array, zip(*described, strict=True))
     return Features(values, keys[:, 0], keys[:, 1], labels, sources, damaged)
-
-
-def _groups(items: Sequence[int], size: int) -> Iterator[list[int]]:
-    remaining = iter(items)
-    return iter(lambda: list(islice(remaining, size)), [])
 
 
 def _read(paths: Sequence[Path], width: int) -> tuple[torch.Tensor, np.ndarray, dict[str, str]]:

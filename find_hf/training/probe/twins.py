@@ -8,14 +8,12 @@ from typing import Any
 import numpy as np
 import torch
 from huggingface_hub import cached_assets_path, hf_hub_download
-from huggingface_hub.errors import HFValidationError
 from PIL import Image
 
 from ...errors import ImageError, UsageError
-from ...hub import HUB_ERRORS
+from ...hub import NOT_FETCHED
 from ...images import open_image
 
-_NOT_FETCHED: tuple[type[Exception], ...] = (HFValidationError, *HUB_ERRORS)
 _WEIGHTS = "diffusion_pytorch_model.safetensors"
 
 
@@ -65,7 +63,7 @@ def _locate(name: str) -> Path:
         try:
             folder = Path(hf_hub_download(repo, _WEIGHTS, revision=revision or None)).parent
             hf_hub_download(repo, "config.json", revision=revision or None)
-        except _NOT_FETCHED as error:
+        except NOT_FETCHED as error:
             raise UsageError(
                 f"Cannot fetch the autoencoder {name}: {error}\nTo train without twins, pass --set 'probe.twins=[]'."
             ) from error
