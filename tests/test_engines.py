@@ -10,7 +10,7 @@ from helpers import json_lines, picture, python, save_tiny_model
 from PIL import Image
 
 from find_hf import Detector
-from find_hf.engines import cache, conversion
+from find_hf.engines import cache, compiled, conversion
 from find_hf.engines.compiled import ConversionError, ov
 from find_hf.errors import UsageError
 from find_hf.loading import load_model
@@ -65,6 +65,17 @@ def test_the_cache_follows_the_weights_mends_itself_and_stays_small(tmp_path, mo
     save_tiny_model(folder, seed=1)
     assert scores(folder, runtime="openvino") == pytest.approx(scores(folder), abs=1e-4) != first
     assert len(list(tmp_path.rglob("graph.bin"))) == 1
+
+
+def test_a_conversion_that_another_process_has_just_finished_is_kept(tmp_path, monkeypatch):
+    monkeypatch.setattr(cache, "HF_ASSETS_CACHE", tmp_path / "cache")
+    folder = save_tiny_model(tmp_path / "model")
+    first = scores(folder, runtime="openvino")
+    entry = next(tmp_path.rglob("graph.bin")).parent
+    (entry / "theirs").touch()
+    aside = entry.rename(tmp_path / "aside")
+    monkeypatch.setattr(compiled.logger, "info", lambda *_: aside.rename(entry))
+    assert scores(folder, runtime="openvino") == first and (entry / "theirs").exists()
 
 
 def test_auto_falls_back_to_torch_where_the_cache_cannot_be_written(tiny_model, tmp_path, monkeypatch):

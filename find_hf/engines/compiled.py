@@ -48,9 +48,7 @@ class OpenVinoEngine:
         self._weight_bits = (8 if native == "bf16" else 7) if self.precision == "int8" else None
 
         entry = entry_for(model, self._weight_bits, ov.__version__)
-        try:
-            self._open(entry)
-        except (OSError, ValueError, RuntimeError, SafetensorError):  # Missing or damaged, it is converted again.
+        if not (entry.is_dir() and self._open_or_discard(entry)):
             self._convert(model, entry)
             self._open(entry)
         streams = self._graph.get_property("OPTIMAL_NUMBER_OF_INFER_REQUESTS")
@@ -73,6 +71,14 @@ class OpenVinoEngine:
         logits = (self._head["weight"] * standardised).sum(1, dtype=np.float64) + self._head["bias"]
         return Output(logits, *(patches[0] for patches in evidence))
 
+    def _open_or_discard(self, entry: Path) -> bool:
+        try:
+            self._open(entry)
+        except (OSError, ValueError, RuntimeError, SafetensorError):
+            shutil.rmtree(entry, ignore_errors=True)
+            return False
+        return True
+
     def _open(self, entry: Path) -> None:
         settings = json.loads((entry / SETTINGS_FILE).read_bytes())
         self.config: dict[str, Any] = settings["config"]
@@ -94,7 +100,6 @@ class OpenVinoEngine:
         from .conversion import convert
 
         logger.info("Preparing this model for OpenVINO%s, once.", " in int8" * (self.precision == "int8"))
-        shutil.rmtree(entry, ignore_errors=True)
         try:
             with filling(entry) as staging:
                 convert(model, staging, self._weight_bits)
