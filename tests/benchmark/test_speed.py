@@ -4,8 +4,10 @@ import json
 import sys
 from functools import partial
 
+import numpy as np
+import pytest
 import torch
-from find_benchmark.speed import timing
+from find_benchmark.speed import matrix, timing
 from find_benchmark.speed.processes import time_process
 from find_benchmark.speed.subjects import count_operations
 from find_benchmark.speed.tables import speed_tables
@@ -54,6 +56,13 @@ def test_a_slow_first_call_is_left_out(monkeypatch):
     task = timing.Task(lambda count: clock.__setitem__(0, clock[0] + next(costs, count / 8)), 4)
     timing.measure([task], seconds=4, repeats=3)
     assert task.rates == [8, 8, 8]
+
+
+@pytest.mark.parametrize("integers", [False, True])
+def test_openvinos_timed_product_is_the_whole_product(integers):
+    rng = np.random.default_rng(0)
+    left, right = (rng.integers(low, 50, (64, 64)).astype(np.float32) for low in (0, -50))
+    np.testing.assert_allclose(matrix._in_openvino(left, right, integers)()[0], left @ right.T, atol=0.5)
 
 
 def test_operations_include_attention():

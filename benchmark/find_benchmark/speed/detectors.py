@@ -14,9 +14,10 @@ from find_hf.quiet import no_progress_bars
 from find_hf.runtime import pick_precision
 from find_hf.training.job import without_folders
 
+from .matrix import matrix_rate
 from .processes import time_process
 from .subjects import detector_subject, stock_subject
-from .timing import matrix_rate, measure
+from .timing import measure
 
 
 @dataclass(frozen=True)

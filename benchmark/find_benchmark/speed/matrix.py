@@ -1,0 +1,50 @@
+"""The machine's rate on large matrix products: the best that any library at hand reaches."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+import torch
+
+from find_hf.engines.no_telemetry import import_quietly
+
+from .timing import Task, measure, repeat
+
+
+def matrix_rate(device: torch.device, precision: str, seconds: float) -> float:
+    """Operations per second in a product of two square matrices."""
+    side = 2048 if device.type == "cpu" else 8192
+    dtype = {"fp32": torch.float32, "bf16": torch.bfloat16, "int8": torch.int8}[precision]
+    left, right = (torch.randn(side, side, device=device).mul(8).to(dtype) for _ in range(2))
+    products: list[Callable[[], object]] = [partial(torch._int_mm if precision == "int8" else torch.mm, left, right.T)]
+    # PyTorch's own fp32 is slow on AMD's processors, and so is its int8 on any without VNNI.
+    if device.type == "cpu" and precision == "fp32" and torch.backends.mkldnn.is_available():
+        products.append(partial(torch.nn.functional.linear, left.to_mkldnn(), right.to_mkldnn()))
+    if device.type == "cpu" and precision != "bf16":
+        products.append(_in_openvino(left.float().numpy(), right.float().numpy(), precision == "int8"))
+    tasks = [Task(partial(repeat, product, 1), 1) for product in products]
+    measure(tasks, seconds / 4, 1)
+    fastest = max(tasks, key=lambda task: task.rate)
+    # A limit is the best moment. Among many short repeats, some escape a shared machine's other work.
+    measure([fastest], seconds / 4, 24)
+    return 2 * side**3 * max(fastest.rates)
+
+
+def _in_openvino(left: np.ndarray, right: np.ndarray, integers: bool) -> Callable[[], object]:
+    ov = import_quietly("openvino")
+    ops = ov.opset13
+    parameter = ops.parameter(left.shape, np.float32)
+    factors = [parameter, ops.constant(right)]
+    if integers:
+        factors = [
+            ops.fake_quantize(factor, *map(np.float32, (low, high, low, high)), high - low + 1)
+            for factor, (low, high) in zip(factors, ((0, 255), (-127, 127)), strict=True)
+        ]
+    graph = ov.Model([ops.matmul(*factors, False, True)], [parameter])
+    settings = {
+        "INFERENCE_PRECISION_HINT": "f32",
+        "INFERENCE_NUM_THREADS": torch.get_num_threads(),
+        "ENABLE_CPU_PINNING": False,
+    }
+    request = ov.Core().compile_model(graph, "CPU", settings).create_infer_request()
+    return partial(request.infer, [left], share_inputs=True, share_outputs=True)
