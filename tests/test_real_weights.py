@@ -1,5 +1,9 @@
 """Tests that download real weights. Each runs in a process of its own, since the others never leave loopback."""
 
+import json
+from pathlib import Path
+
+import pytest
 from helpers import python
 
 EQUALS_OPEN_CLIP = """
@@ -42,6 +46,14 @@ assert fast.engine.runtime == "openvino" and list(fast.score_many(paths)) == pyt
 grainy = [add_grain(open_image(path), sigma, 0) for path in paths[:2] for sigma in (10, 20)]
 assert [found.label for found in fast.assess_many(grainy)] == ["real"] * 4
 print("same")
+"""
+STORED_HEAD = """
+import sys
+from find_hf import Detector
+from find_hf.examples import example_files
+
+detector = Detector.load(sys.argv[1], precision="fp32", runtime="torch")
+print(*(detector.assess(example_files()[name]).margin for name in sys.argv[2:]))
 """
 REAL_DIFFUSION = """
 import shutil, sys, torch
@@ -87,6 +99,13 @@ def test_the_real_ddpm_prefers_its_own_samples_and_the_real_vae_fits(real_hub, l
         float, python("-c", REAL_DIFFUSION, latent_model, tmp_path / "sd", env=real_hub).stdout.split()
     )
     assert own < photographs
+
+
+def test_a_stored_head_gives_the_margins_stored_with_it(real_hub):
+    folder = Path(__file__).parent / "formats/v1/head"
+    expected = json.loads((folder / "expected.json").read_text())
+    found = python("-c", STORED_HEAD, folder, *expected, env=real_hub).stdout.split()
+    assert list(map(float, found)) == pytest.approx(list(expected.values()), abs=1e-2) and len(found) == 4
 
 
 def test_features_equal_open_clips(real_hub):
