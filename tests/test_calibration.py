@@ -46,7 +46,6 @@ def test_the_probability_assumes_even_odds_whatever_the_counts():
 
 @pytest.mark.parametrize("kind", ["find", "baseline", "other"])
 def test_the_command_and_the_pipeline_share_the_new_operating_point(cli, stack_model, photographs, tmp_path, kind):
-    """Pitfall 14."""
     model = {"find": stack_model, "baseline": Path(__file__).parent / "formats/v1/univfd"}.get(kind, tmp_path / "vit")
     for part in stock_vit("fake", "real") if kind == "other" else ():
         part.save_pretrained(model)

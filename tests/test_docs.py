@@ -52,7 +52,8 @@ def test_links_lead_somewhere():
 def test_each_row_of_speed_is_a_stored_measurement():
     records = [json.loads(path.read_text()) for path in (RESULTS.parent / "speed").glob("*.json")]
     tables = [table for record in records for table in speed_tables(record)]
-    rendered = markdown_tables([*tables, agreement_table(read_results(RESULTS.parent / "precision"))])
+    tables += [agreement_table(read_results(folder)) for folder in RESULTS.parent.glob("precision*")]
+    rendered = markdown_tables(tables)
     measured = (ROOT / "docs/speed.md").read_text(encoding="utf-8").partition("### FIND")[2]
     rows = re.findall(r"^\|.*\d\.\d.*$", measured.partition("### Published")[0], re.MULTILINE)
     assert len(rows) > 20 and [row for row in rows if row not in rendered] == []

@@ -1,20 +1,26 @@
 """The `robust` recipe: its examples, its solver, its operating point, and leaving sources out."""
 
 import json
+import re
+from collections import Counter
 
 import numpy as np
 import pytest
 import torch
+from find_benchmark.report.left_out import left_out_tables
 from helpers import TINY, picture, two_processes, weights, write_classes
 from PIL import Image
 from sklearn.linear_model import LogisticRegression
 
 from find_hf import Detector
 from find_hf.backbones import build_find
+from find_hf.data import open_data
+from find_hf.images import encode, open_image
 from find_hf.methods import get_method
 from find_hf.recipes import ProbeSettings
 from find_hf.training.probe import features
-from find_hf.training.probe.examples import Examples, Role, region_counts
+from find_hf.training.probe.draws import compress_like
+from find_hf.training.probe.examples import Examples, Role, region_counts, source_of, sources_of
 from find_hf.training.probe.fit import fit_heads
 from find_hf.training.probe.logistic import solve, standardise
 from find_hf.training.probe.twins import Autoencoder
@@ -72,14 +78,59 @@ def test_a_twin_and_the_other_class_get_the_photographs_treatment():
         twin = staticmethod(Image.Image.copy)
 
     _, processor = build_find("test_resnet", pretrained=False, native_crop=True, crop_size=32, crops=4)
-    examples = Examples(get_method("find").recipe("robust", {"probe.twin_share": 1}), processor, [Unchanged()])
+    changes = {"probe.twin_share": 1, "probe.twin_repeats": 1}
+    examples = Examples(get_method("find").recipe("robust", changes), processor, [Unchanged()])
 
     def drawn(label, role):
-        found = examples(picture(size=(200, 150)), {"id": "a", "label": label}, 10, 0)
+        found = examples(picture(size=(200, 150)), {"id": "a", "label": label}, 20, 0)
         return [crop.tobytes() for own, crop in found if own == role]
 
     assert drawn(0, Role.CROP) == drawn(0, Role.TWIN) == drawn(1, Role.CROP) and len(set(drawn(0, Role.CROP))) > 10
     assert drawn(0, Role.NOISED) and not drawn(1, Role.NOISED) and not drawn(1, Role.TWIN)
+
+
+class Grey:
+    @staticmethod
+    def twin(image):
+        return Image.new("RGB", image.size, "grey")
+
+
+def test_twins_are_spread_over_the_photographs_and_repeated():
+    _, processor = build_find("test_resnet", pretrained=False, native_crop=True, crop_size=32, crops=2)
+    recipe = get_method("find").recipe("robust", {"probe.twin_share": 0.25, "probe.twin_repeats": 3})
+    examples, image = Examples(recipe, processor, [Grey()]), picture(size=(100, 80))
+    roles = [[role for role, _ in examples(image, {"id": str(n), "label": 0}, 2, 0)] for n in range(60)]
+    counts = Counter((own.count(Role.TWIN), own.count(Role.CROP)) for own in roles)
+    assert set(counts) == {(0, 2), (3, 4)} and min(counts.values()) > 20
+
+
+@pytest.mark.parametrize("subsampling", ["4:4:4", "4:2:0"])
+def test_a_twin_gets_its_sources_compression(subsampling):
+    twin, options = picture(2, (64, 64)), {"quality": 30, "subsampling": subsampling}
+    found = compress_like(twin, open_image(encode(picture(), "JPEG", **options)))
+    assert found.tobytes() == open_image(encode(twin, "JPEG", **options)).tobytes() != twin.tobytes()
+    assert compress_like(twin, open_image(encode(picture(), "PNG"))) is twin
+
+
+def test_views_are_learned_from():
+    """Here the classes differ in their views alone."""
+    count = 200
+    labels, image = np.arange(count) % 2, np.tile(np.arange(count), 2)
+    roles = np.repeat([Role.CROP, Role.AS_FOUND], count)
+    values = torch.randn(2 * count, 40, generator=torch.Generator().manual_seed(0))
+    values[count:, 0] += torch.from_numpy(6 * labels - 3)
+    values[:count, 0] = 0
+    table = features.Features(values, image, roles, labels, np.full(count, "one"), {})
+    heads = [fit_heads(table, ProbeSettings(view_weight=weight), [labels >= 0])[0] for weight in (0, 1)]
+    without, learned = (head.metrics["val/balanced_accuracy"] for head in heads)
+    assert without < 0.6 and learned > 0.95
+
+
+def test_sources_are_known_without_reading_the_data_sets_rows(genimage, monkeypatch):
+    images = open_data(genimage).load("train", ())
+    expected = [source_of(row) for row in images]
+    monkeypatch.setattr(type(images.store), "read", lambda *_: pytest.fail("A row was read."))
+    assert sources_of(images) == expected and set(expected) == {"photographs", "sd14", "ldm"}
 
 
 def test_a_twin_is_drawn_once(latent_model):
@@ -106,7 +157,7 @@ def test_the_solver_equals_scikit_learns():
 
 
 def test_the_operating_point_holds_on_new_photographs_although_the_head_memorises_its_own():
-    """Pitfall 14. On the training images themselves this head makes no mistake."""
+    """On the training images themselves this head makes no mistake."""
     generator, count = torch.Generator().manual_seed(0), 400
     values, labels = torch.randn(count, 1500, generator=generator), np.arange(count) % 2
     roles, image = np.repeat([Role.CROP, Role.AS_FOUND], count), np.tile(np.arange(count), 2)
@@ -114,6 +165,19 @@ def test_the_operating_point_holds_on_new_photographs_although_the_head_memorise
     (head,) = fit_heads(table, ProbeSettings(false_alarms=0.05), [np.ones(count, dtype=bool)])
     flagged = (torch.randn(4000, 1500, generator=generator) @ head.slopes + head.intercept > 0).float().mean()
     assert 0.01 < flagged < 0.12 and head.metrics["val/generated_accuracy"] < 0.2
+
+
+def test_the_ablation_is_paired():
+    """Ten more of the same 500 photographs are flagged. The two shares' own intervals would overlap."""
+    margins = np.linspace(-9, 1, 500)
+    rows = [
+        {"variant": variant, "track": "raw", "label": label, "source": "one", "margins": list(own)}
+        for variant, shift in (("whole", 0), ("less", 0.2))
+        for label, own in ((0, margins + shift), (1, margins + 8))
+    ]
+    _, caught, flagged = next(left_out_tables({"rows": rows})).rows
+    assert [value.text for value in caught[2:]] == ["+0.0 [+0.0, +0.0]"]
+    assert flagged[1].text == "10.0 [7.7, 12.9]" and re.fullmatch(r"\+2\.0 \[\+[01]\.\d, \+3\.\d\]", flagged[2].text)
 
 
 def test_a_left_out_source_is_never_trained_on(cli, options, tmp_path, monkeypatch):

@@ -26,7 +26,12 @@ from .tracks import get_tracks
 logger = logging.getLogger(__name__)
 
 TRACKS = ("raw", "jpeg96", "resaved", "grain10", "grain20")
-VARIANTS = {"whole recipe": {}, "no noised copies": {"noise_weight": 0}, "no twins": {"twin_weight": 0}}
+VARIANTS = {
+    "whole recipe": {},
+    "no noised copies": {"noise_weight": 0},
+    "no twins": {"twin_weight": 0},
+    "no views": {"view_weight": 0},
+}
 
 
 def leave_out(job: Job, hardware: Hardware, folder: Path) -> dict[str, Any]:

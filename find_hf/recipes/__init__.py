@@ -93,10 +93,13 @@ class SelectionSettings(Settings):
 
 class ProbeSettings(Settings):
     treatments: PositiveInt = 2
+    twin_repeats: PositiveInt = 1
+    margin: Annotated[int, Field(ge=0, multiple_of=8)] = 0
     twins: tuple[str, ...] = ()
     twin_share: Share = 0.4
     twin_weight: NonNegativeFloat = 1.0
     noise_weight: NonNegativeFloat = 0.06
+    view_weight: NonNegativeFloat = 0.0
     penalty: PositiveFloat = 0.05
     folds: Annotated[int, Field(ge=2)] = 5
     false_alarms: Annotated[float, Field(gt=0, lt=0.5)] = 0.025

@@ -6,7 +6,7 @@ import os
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -30,6 +30,7 @@ from ..saving import check_model_output, writing_model
 from .batches import Loader, Preprocess, as_stored
 from .checkpoint import CHECKPOINT_FILE, Progress, read_progress
 from .loop import Loop
+from .migration import recipe_as_begun
 from .probe import FEATURES_FOLDER, Probe
 
 logger = logging.getLogger(__name__)
@@ -139,6 +140,7 @@ def train(job: Job, output: Path, hardware: Hardware = Hardware(), overwrite: bo
     accelerator = create_accelerator(hardware, output)
     if accelerator.gradient_accumulation_steps != 1:
         raise UsageError("Accumulation follows from the recipe's batch_size and --micro-batch. Set those instead.")
+    job = _as_begun(job, output / CHECKPOINT_FILE)
     recipe, (training, validation) = job.recipe, job.images
     progress = starting_point(output / CHECKPOINT_FILE, job.settings(), overwrite)
     model, processor = job.build(accelerator)
@@ -211,6 +213,16 @@ def _save(model: Any, processor: Any, progress: Progress, output: Path) -> None:
     shutil.rmtree(output / FEATURES_FOLDER, ignore_errors=True)
     if progress.damaged:
         logger.warning("Skipped %d damaged files; %s names them.", len(progress.damaged), output / "damaged.json")
+
+
+def _as_begun(job: Job, checkpoint: Path) -> Job:
+    if not checkpoint.exists():
+        return job
+    stored = read_progress(checkpoint).settings
+    if (recipe := recipe_as_begun(job.recipe, stored["recipe"])) is job.recipe:
+        return job
+    begun = replace(job, recipe=recipe)
+    return job if any(_differences(stored, begun.settings())) else begun
 
 
 def starting_point(checkpoint: Path, settings: dict[str, Any], overwrite: bool) -> Progress:

@@ -11,7 +11,7 @@ from scipy.special import expit
 from find_hf.errors import UsageError
 from find_hf.labels import GENERATED, REAL
 
-from ..statistics import estimate, replicates
+from ..statistics import Estimate, estimate, percentile_interval, replicates
 from .document import MISSING, Table, Value, percent
 
 RECORD_FILE = "leave-out.json"
@@ -37,8 +37,18 @@ def left_out_tables(record: Mapping[str, Any]) -> Iterator[Table]:
     figures = [(f"AUC, {track}", _auc, {"track": track}) for track in both]
     figures.append(("Generated images caught, raw", _flagged, {"track": "raw", "label": GENERATED}))
     figures += [(f"Photographs flagged, {track}", _flagged, {"track": track, "label": REAL}) for track in tracks]
-    cells = [[Value(name), *(measure(rows(variant=v, **where)) for v in variants)] for name, measure, where in figures]
-    yield Table("All sources together, and the ablation", ["Figure", *variants], cells)
+    cells = []
+    for name, measure, where in figures:
+        (whole, drawn), *others = (measure(rows(variant=variant, **where)) for variant in variants)
+        changes = (percent(percentile_interval(own - drawn), interval=True, signed=True) for _, own in others)
+        cells.append([Value(name), percent(whole, interval=True), *changes])
+    columns = ["Figure", variants[0], *(f"change with {variant}" for variant in variants[1:])]
+    note = "Changes are in points, with paired intervals. One that holds 0 shows no difference."
+    yield Table("All sources together, and the ablation", columns, cells, note)
+
+    def share(**wanted: object) -> Value:
+        found = rows(variant=variants[0], **wanted)
+        return percent(_flagged(found)[0], interval=True) if found else MISSING
 
     for label, title in ((GENERATED, "Generated images caught"), (REAL, "Photographs flagged")):
         shown = both if label == GENERATED else tracks
@@ -46,22 +56,21 @@ def left_out_tables(record: Mapping[str, Any]) -> Iterator[Table]:
             [
                 Value(row["source"]),
                 Value(str(len(row["margins"])), len(row["margins"])),
-                *(_flagged(rows(variant=variants[0], label=label, source=row["source"], track=t)) for t in shown),
+                *(share(label=label, source=row["source"], track=track) for track in shown),
             ]
             for row in rows(variant=variants[0], label=label, track="raw")
         ]
         yield Table(f"{title}, by the source left out", ["Source", "Images", *shown], cells)
 
 
-def _auc(rows: Iterable[Row]) -> Value:
+def _auc(rows: Iterable[Row]) -> tuple[Estimate, np.ndarray]:
+    """The figure, and its replicates. Those of two variants are paired."""
     labels, margins = np.array([(row["label"], margin) for row in rows for margin in row["margins"]]).T
-    counts = np.bincount(labels.astype(int))
-    return percent(estimate("auc", replicates(labels, expit(margins))["auc"], *counts), interval=True)
+    drawn = replicates(labels, expit(margins))["auc"]
+    return estimate("auc", drawn, *np.bincount(labels.astype(int))), drawn
 
 
-def _flagged(rows: Iterable[Row]) -> Value:
-    flags = [margin > 0 for row in rows for margin in row["margins"]]
-    if not flags:
-        return MISSING
-    share = np.full(2, np.mean(flags))
-    return percent(estimate("generated_accuracy", share, 0, len(flags), one_cell=True), interval=True)
+def _flagged(rows: Iterable[Row]) -> tuple[Estimate, np.ndarray]:
+    margins = np.array([margin for row in rows for margin in row["margins"]])
+    drawn = replicates(np.full(len(margins), GENERATED), expit(margins))["generated_accuracy"]
+    return estimate("generated_accuracy", drawn, 0, len(margins), one_cell=True), drawn

@@ -3,7 +3,7 @@
 import math
 import random
 
-from PIL import Image, ImageFilter
+from PIL import Image, ImageFilter, JpegImagePlugin
 
 from ...augment import add_grain
 from ...images import encode, open_image
@@ -11,36 +11,49 @@ from ...recipes import AugmentSettings
 from ...views_find import GRID, crop_or_mirror, detail
 
 _FILTERS = (Image.Resampling.BILINEAR, Image.Resampling.BICUBIC, Image.Resampling.LANCZOS)
+_JPEG_BLOCK = 16  # With halved colour.
 
 
-def draw_region(image: Image.Image, side: int, settings: AugmentSettings, seed: int) -> Image.Image:
-    """A square of the image. It is often reduced first, which wipes out the traces of earlier JPEG compression.
+def draw_region(image: Image.Image, side: int, settings: AugmentSettings, seed: int) -> tuple[Image.Image, bool]:
+    """A square of the image, and whether it is at native resolution.
 
-    Of two places it takes the one with more detail, as scoring prefers those too.
+    It is often reduced first, which wipes out the traces of earlier JPEG compression. Of two places it takes the one
+    with more detail, as scoring prefers those too.
     """
     rng = random.Random(seed)
     smallest = max(side / min(image.size), settings.downscale_min)
-    factor = smallest ** rng.random() if rng.random() < settings.downscale and smallest < 1 else 1
+    factor = smallest ** rng.uniform(0.3, 1) if rng.random() < settings.downscale and smallest < 1 else 1
     span = min(math.floor(side / factor), *image.size)
     resample = rng.choice(_FILTERS)
 
     def somewhere() -> Image.Image:
-        left, top = (rng.randrange(0, length - span + 1, GRID) for length in image.size)
+        left, top = (rng.randrange(0, length - span + 1, _JPEG_BLOCK) for length in image.size)
         if factor == 1:
             return crop_or_mirror(image, left, top, side, side)
         return image.resize((side, side), resample, box=(left, top, left + span, top + span))
 
-    return max(somewhere(), somewhere(), key=detail)
+    return max(somewhere(), somewhere(), key=detail), factor == 1
 
 
-def draw_crop(region: Image.Image, settings: AugmentSettings, seed: int) -> Image.Image:
+def compress_like(twin: Image.Image, source: Image.Image) -> Image.Image:
+    """An autoencoder wipes out its source's JPEG traces, and their absence must not come to mean generated.
+
+    A source that had to be turned or converted to RGB no longer has its tables, and is not matched.
+    """
+    if not isinstance(source, JpegImagePlugin.JpegImageFile):
+        return twin
+    subsampling = JpegImagePlugin.get_sampling(source)
+    return open_image(encode(twin, "JPEG", qtables=source.quantization, subsampling=subsampling))
+
+
+def draw_crop(region: Image.Image, side: int, settings: AugmentSettings, seed: int) -> Image.Image:
     """What may befall any picture on its way to a user: resizing, blur, grain, JPEG and cropping.
 
     What is lost at the edges is filled by mirroring, as for an image that is smaller than the crop.
     """
-    rng, side = random.Random(seed), region.width
+    rng = random.Random(seed)
     if rng.random() < settings.rescale:
-        region = region.resize((round(side * rng.uniform(0.7, 1)),) * 2, rng.choice(_FILTERS))
+        region = region.resize((round(region.width * rng.uniform(0.7, 1)),) * 2, rng.choice(_FILTERS))
     if rng.random() < settings.blur:
         region = region.filter(ImageFilter.GaussianBlur(rng.uniform(0, 1.5)))
     if rng.random() < settings.greyscale:
@@ -50,5 +63,6 @@ def draw_crop(region: Image.Image, settings: AugmentSettings, seed: int) -> Imag
     if rng.random() < settings.jpeg:
         quality, subsampling = rng.randint(*settings.jpeg_quality), rng.choice(["4:4:4", "4:2:0"])
         region = open_image(encode(region, "JPEG", quality=quality, subsampling=subsampling))
-    left, top = (rng.randrange(GRID), rng.randrange(GRID)) if rng.random() < settings.off_grid else (0, 0)
+    room, off_grid = max(region.width - side, 0), rng.random() < settings.off_grid
+    left, top = (rng.randrange(max(room, GRID)) if off_grid else rng.randrange(0, room + 1, GRID) for _ in "xy")
     return crop_or_mirror(region, left, top, side, side)

@@ -11,14 +11,14 @@ from PIL import Image
 
 from ...augment import add_grain
 from ...data.folders import EXTRA_PHOTOS
-from ...data.imageset import Row
+from ...data.imageset import ImageSet, Row
 from ...image_processing_find import FindImageProcessor
 from ...images import encode, open_image
 from ...labels import REAL
 from ...noise import add_noised_copies
 from ...recipes import Recipe
 from ...seeding import derive_seed
-from .draws import draw_crop, draw_region
+from .draws import compress_like, draw_crop, draw_region
 from .twins import Autoencoder
 
 MAIN_PHOTOS = "photographs"
@@ -27,7 +27,7 @@ _NOISED_ONE_IN = 4  # Such copies are easy to learn, and each costs as much as a
 
 
 class Role(IntEnum):
-    """The first three are trained on. The others are whole images as scoring sees them, and never are."""
+    """The first three are random crops. The others are views: whole images as scoring sees them."""
 
     CROP = 0
     TWIN = 1
@@ -37,11 +37,23 @@ class Role(IntEnum):
     GRAINY = 5
 
 
+VIEWS = (Role.AS_FOUND, Role.RESAVED, Role.GRAINY)
+
+
 def source_of(row: Row) -> str:
     """A generator, or a kind of photograph: each folder of extra photographs is one, and the data set's own are one."""
     if row["label"] != REAL:
         return str(row["generator"])
     return "/".join(row["id"].split("/")[:-1][:2]) if row["generator"] == EXTRA_PHOTOS else MAIN_PHOTOS
+
+
+def sources_of(images: ImageSet) -> list[str]:
+    """Only extra photographs are read for it, and those are local: a streamed set would be downloaded once more."""
+    extra = iter(images.select(images.generators == EXTRA_PHOTOS))
+    return [
+        source_of(next(extra) if generator == EXTRA_PHOTOS else {"label": label, "generator": generator})
+        for label, generator in zip(images.labels, images.generators, strict=True)
+    ]
 
 
 def region_counts(sources: Sequence[tuple[int, str]], epochs: int) -> list[int]:
@@ -63,8 +75,10 @@ class Examples:
     def __call__(self, image: Image.Image, row: Row, regions: int, seed: int) -> Iterator[tuple[Role, np.ndarray]]:
         """Stacks of crops, as bytes. A stack's features are averaged into one example."""
         seeds = [derive_seed(seed, row["id"], index) for index in range(regions)]
-        for region_seed in seeds:
-            yield from self._training(image, row["label"], region_seed)
+        # Rounded at random, so that twins are spread over as many photographs as can be.
+        twins = regions * self.probe.twin_share - derive_seed(seed, row["id"], "twin") % 1000 / 1000
+        for index, region_seed in enumerate(seeds):
+            yield from self._training(image, row["label"], index < twins, region_seed)
         stack = self.processor.views.stack
         yield Role.AS_FOUND, (crops := stack(image))
         if row["label"] == REAL:
@@ -75,15 +89,17 @@ class Examples:
             smaller = image.resize((size[0], size[1]), Image.Resampling.BICUBIC)
             yield Role.RESAVED, stack(open_image(encode(smaller, "JPEG", quality=80)))
 
-    def _training(self, image: Image.Image, label: int, seed: int) -> Iterator[tuple[Role, np.ndarray]]:
+    def _training(self, image: Image.Image, label: int, twinned: bool, seed: int) -> Iterator[tuple[Role, np.ndarray]]:
         augment, noise = self.recipe.augment, self.recipe.noise
-        regions = {Role.CROP: draw_region(image, self.side, augment, seed)}
-        if label == REAL and self.autoencoders and derive_seed(seed, "twin") % 1000 < 1000 * self.probe.twin_share:
-            autoencoder = self.autoencoders[derive_seed(seed, "autoencoder") % len(self.autoencoders)]
-            regions[Role.TWIN] = autoencoder.twin(regions[Role.CROP])
-        for index in range(self.probe.treatments):
+        region, native = draw_region(image, self.side + self.probe.margin, augment, seed)
+        regions, treatments = {Role.CROP: region}, self.probe.treatments
+        if label == REAL and twinned and self.autoencoders:
+            twin = self.autoencoders[derive_seed(seed, "autoencoder") % len(self.autoencoders)].twin(region)
+            regions[Role.TWIN] = compress_like(twin, image) if native else twin
+            treatments *= self.probe.twin_repeats
+        for index in range(treatments):
             for role, region in regions.items():
-                crop = np.array(draw_crop(region, augment, derive_seed(seed, index)))[None]
+                crop = np.array(draw_crop(region, self.side, augment, derive_seed(seed, index)))[None]
                 yield role, crop
                 if index == 0 and role == Role.CROP and derive_seed(seed, "noise") % _NOISED_ONE_IN == 0:
                     noised, *_ = add_noised_copies(torch.from_numpy(crop), [label], [seed], noise.epsilon, noise.kinds)

@@ -20,10 +20,10 @@ from ...data import ImageSet
 from ...errors import ImageError
 from ...images import open_image
 from ...rows import one_line
-from ...runtime import prepare_for_inference
+from ...runtime import fold_normalisation, prepare_for_inference
 from ...saving import replacing
 from ..batches import Preprocess
-from .examples import Examples, region_counts, source_of
+from .examples import Examples, region_counts, sources_of
 
 logger = logging.getLogger(__name__)
 
@@ -48,8 +48,10 @@ class Extractor:
 
     def __init__(self, model: Any, processor: Any, accelerator: Accelerator, batch_size: int) -> None:
         self.device, self.narrow = accelerator.device, accelerator.mixed_precision == "bf16"
-        self.model: Any = prepare_for_inference(deepcopy(model), self.device, "bf16" if self.narrow else "fp32")
-        self.processor, self.batch_size, self.width = processor, batch_size, len(model.head.mean)
+        model = deepcopy(model).to(self.device)
+        self.normalise = fold_normalisation(model, processor)
+        self.model: Any = prepare_for_inference(model, self.device, "bf16" if self.narrow else "fp32")
+        self.batch_size, self.width = batch_size, len(model.head.mean)
 
     @torch.inference_mode()
     def __call__(self, stacks: Sequence[np.ndarray]) -> np.ndarray:
@@ -58,7 +60,7 @@ class Extractor:
         found = []
         for crops in torch.from_numpy(np.concatenate(stacks)).split(self.batch_size):
             with torch.autocast(self.device.type, torch.bfloat16, enabled=self.narrow):
-                pixel_values = self.processor.normalize_pixels(crops.to(self.device).permute(0, 3, 1, 2))
+                pixel_values = self.normalise(crops.to(self.device).permute(0, 3, 1, 2))
                 found.append(self.model.features(pixel_values).float().cpu())
         return torch.stack([part.mean(0) for part in torch.cat(found).split([len(stack) for stack in stacks])]).numpy()
 
@@ -73,7 +75,7 @@ def collect_features(
     folder: Path,
 ) -> Features | None:
     """The processes take the parts in turn. Only the main one stores them and gets the result."""
-    described = [(row["label"], source_of(row)) for row in images]
+    described = list(zip(images.labels.tolist(), sources_of(images), strict=True))
     counts = region_counts(described, examples.recipe.epochs)
     paths = {start: folder / f"{start}.safetensors" for start in range(0, len(images), _PART_IMAGES)}
     (missing,) = broadcast_object_list([[start for start, path in paths.items() if not path.exists()]])

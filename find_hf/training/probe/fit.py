@@ -1,5 +1,6 @@
 """From features to a head with its operating point and its probabilities."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,7 +12,7 @@ from ...calibration import operating_point, probability_curve
 from ...errors import UsageError
 from ...labels import GENERATED, LABEL_NAMES, REAL
 from ...recipes import ProbeSettings
-from .examples import Role
+from .examples import VIEWS, Role
 from .features import Features
 from .logistic import solve
 
@@ -66,16 +67,19 @@ def _deal_folds(features: Features, readable: np.ndarray, count: int) -> np.ndar
 def _weights(features: Features, settings: ProbeSettings, chosen: np.ndarray) -> np.ndarray:
     """Half for photographs, and half shared by generated images, twins and noised copies."""
     used, label, role = chosen[features.image], features.labels[features.image], features.role
-    real = used & (role == Role.CROP) & (label == REAL)
-    generated = np.zeros(len(role))
-    for rows, weight in (
-        ((role == Role.CROP) & (label == GENERATED), 1),
-        (role == Role.TWIN, settings.twin_weight),
-        (role == Role.NOISED, settings.noise_weight),
-    ):
-        generated += weight * (used & rows) / max((used & rows).sum(), 1)
-    weights: np.ndarray = (real / max(real.sum(), 1) + generated / (generated.sum() or 1)) / 2
-    return weights
+    # An image has one view of each kind, so a small source's are weighed up here. Its crops were drawn more often.
+    sources = list(zip(features.labels, features.sources, strict=True))
+    sizes = Counter(sources)
+    views = np.isin(role, VIEWS) / np.sqrt([sizes[source] for source in sources])[features.image]
+
+    def even(weights: np.ndarray) -> np.ndarray:
+        return np.asarray(used * weights / ((used * weights).sum() or 1))
+
+    def images_of(own: int) -> np.ndarray:
+        return even(even((role == Role.CROP) & (label == own)) + settings.view_weight * even(views * (label == own)))
+
+    made = settings.twin_weight * even(role == Role.TWIN) + settings.noise_weight * even(role == Role.NOISED)
+    return np.asarray((images_of(REAL) + even(images_of(GENERATED) + made)) / 2)
 
 
 def _calibrate(

@@ -44,7 +44,7 @@ def solve(
     def loss() -> torch.Tensor:
         optimizer.zero_grad()
         slopes = stretch(free)
-        margins = values @ slopes + 3 * intercepts
+        margins = F.linear(values, slopes.T.contiguous(), 3 * intercepts)  # Faster than `@` for few columns.
         misfit = F.binary_cross_entropy_with_logits(
             margins, targets[:, None].expand_as(margins), weights, reduction="sum"
         )

@@ -1,7 +1,7 @@
 - dataset:
     id: sample
     task_id: finished_raw_accuracy
-  value: 82.25
+  value: 84.96
   notes: sample, raw (not official GenImage)
 - dataset:
     id: sample
@@ -11,40 +11,40 @@
 - dataset:
     id: sample
     task_id: finished_raw_generated_accuracy
-  value: 65.34
+  value: 70.75
   notes: sample, raw (not official GenImage)
 - dataset:
     id: sample
     task_id: finished_raw_auc
-  value: 91.39
+  value: 94.06
   notes: sample, raw (not official GenImage)
 - dataset:
     id: sample
     task_id: finished_matched_accuracy
-  value: 80.61
+  value: 79.61
   notes: sample, matched (not official GenImage)
 - dataset:
     id: sample
     task_id: finished_matched_real_accuracy
-  value: 91.57
+  value: 87.96
   notes: sample, matched (not official GenImage)
 - dataset:
     id: sample
     task_id: finished_matched_generated_accuracy
-  value: 69.64
+  value: 71.27
   notes: sample, matched (not official GenImage)
 - dataset:
     id: sample
     task_id: finished_matched_auc
-  value: 86.58
+  value: 91.28
   notes: sample, matched (not official GenImage)
 - dataset:
     id: sample
     task_id: finished_resaved_accuracy
-  value: 73.83
+  value: 77.21
   notes: sample, resaved (not official GenImage)
 - dataset:
     id: sample
     task_id: finished_grain10_accuracy
-  value: 98.33
+  value: 100.0
   notes: sample, grain10 (not official GenImage)
