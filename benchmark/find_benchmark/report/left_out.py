@@ -46,17 +46,13 @@ def left_out_tables(record: Mapping[str, Any]) -> Iterator[Table]:
     note = "Changes are in points, with paired intervals. One that holds 0 shows no difference."
     yield Table("All sources together, and the ablation", columns, cells, note)
 
-    def share(**wanted: object) -> Value:
-        found = rows(variant=variants[0], **wanted)
-        return percent(_flagged(found)[0], interval=True) if found else MISSING
-
     for label, title in ((GENERATED, "Generated images caught"), (REAL, "Photographs flagged")):
         shown = both if label == GENERATED else tracks
         cells = [
             [
                 Value(row["source"]),
                 Value(str(len(row["margins"])), len(row["margins"])),
-                *(share(label=label, source=row["source"], track=track) for track in shown),
+                *(_cell(rows(variant=variants[0], label=label, source=row["source"], track=t)) for t in shown),
             ]
             for row in rows(variant=variants[0], label=label, track="raw")
         ]
@@ -71,6 +67,19 @@ def _auc(rows: Iterable[Row]) -> tuple[Estimate, np.ndarray]:
 
 
 def _flagged(rows: Iterable[Row]) -> tuple[Estimate, np.ndarray]:
-    margins = np.array([margin for row in rows for margin in row["margins"]])
-    drawn = replicates(np.full(len(margins), GENERATED), expit(margins))["generated_accuracy"]
-    return estimate("generated_accuracy", drawn, 0, len(margins), one_cell=True), drawn
+    margins = _margins(rows)
+    return _share(margins), replicates(np.full(len(margins), GENERATED), expit(margins))["generated_accuracy"]
+
+
+def _cell(rows: Iterable[Row]) -> Value:
+    margins = _margins(rows)
+    return percent(_share(margins), interval=True) if len(margins) else MISSING
+
+
+def _share(margins: np.ndarray) -> Estimate:
+    """Its interval is Wilson's, which needs no resamples."""
+    return estimate("generated_accuracy", np.full(2, np.mean(margins > 0)), 0, len(margins), one_cell=True)
+
+
+def _margins(rows: Iterable[Row]) -> np.ndarray:
+    return np.array([margin for row in rows for margin in row["margins"]])
