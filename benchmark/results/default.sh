@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Rebuilds the shipped detector and its estimates, in one to two hours on two cores without bf16.
+# Rebuilds the shipped detector and its estimates. It is a long job on a CPU.
 # Run it from the repository's root, on Debian 12.
 set -euo pipefail
 data=${DATA:-data}

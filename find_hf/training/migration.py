@@ -1,4 +1,4 @@
-"""Resuming a checkpoint of release 0.1, whose `robust` had other values. The run ends as it began."""
+"""Resuming a checkpoint of release 0.1, whose `robust` had other values. The run keeps those and its features."""
 
 from typing import Any
 
