@@ -12,7 +12,7 @@ from ...recipes.probe import DrawSettings
 
 _FILTERS = (Image.Resampling.BILINEAR, Image.Resampling.BICUBIC, Image.Resampling.LANCZOS)
 _JPEG_BLOCK = 16  # With halved colour.
-_LARGEST_DRAW = 1024
+_LARGEST_DRAW, _LARGEST_RECOMPRESSED = 1024, 2048
 
 
 def resave(picture: Image.Image, rng: random.Random) -> Image.Image:
@@ -21,6 +21,15 @@ def resave(picture: Image.Image, rng: random.Random) -> Image.Image:
     size = max(round(picture.width * factor), 1), max(round(picture.height * factor), 1)
     smaller, quality = picture.resize(size, rng.choice(_FILTERS), reducing_gap=2), rng.randint(68, 92)
     return open_image(encode(smaller, "WEBP" if rng.random() < 0.35 else "JPEG", quality=quality, method=2))
+
+
+def recompress(picture: Image.Image, rng: random.Random) -> Image.Image:
+    """Trimmed, mirrored and saved as JPEG at its own resolution, so that a lossless file's format is no evidence."""
+    span = min(math.ceil(min(picture.size) * rng.uniform(0.85, 1)), _LARGEST_RECOMPRESSED)
+    span -= span % _JPEG_BLOCK if span > _JPEG_BLOCK else 0  # Mirroring then keeps the grid.
+    part = _square(picture, span, span, _JPEG_BLOCK, rng).transpose(Image.Transpose.FLIP_LEFT_RIGHT)
+    quality, subsampling = rng.randint(72, 98), rng.choice(["4:4:4", "4:2:0", "4:2:0"])
+    return open_image(encode(part, "JPEG", quality=quality, subsampling=subsampling))
 
 
 def draw_part(picture: Image.Image, side: int, settings: DrawSettings, rng: random.Random) -> Image.Image:

@@ -35,9 +35,10 @@ class Role(IntEnum):
     ORIGINAL = 6
     CROP_TWIN = 7
     CROP_ORIGINAL = 8
+    RECOMPRESSED = 9
 
 
-EVERYDAY = (Role.AS_FOUND, Role.RESAVED, Role.GRAINY)
+EVERYDAY = (Role.AS_FOUND, Role.RESAVED, Role.RECOMPRESSED, Role.GRAINY)
 TWINS, ORIGINALS = (Role.TWIN, Role.CROP_TWIN), (Role.ORIGINAL, Role.CROP_ORIGINAL)
 CROP_PAIRS = (Role.CROP_TWIN, Role.CROP_ORIGINAL)
 MADE = (*TWINS, Role.NOISED)
@@ -77,7 +78,8 @@ def plan(label: int, draws: float, recipe: ProbeRecipe, with_twins: bool, seed: 
 
     count = max(math.floor(draws + chance("count")), 1)
     first = (Role.AS_FOUND, Role.RESAVED)[:: 1 if chance("first") < 0.5 else -1]
-    examples = [*map(Example, first), *(Example(Role.DEGRADED, number) for number in range(count))][:count]
+    degraded = (Example(Role.DEGRADED, number) for number in range(count))
+    examples = [*map(Example, (*first, Role.RECOMPRESSED)), *degraded][:count]
     if chance("grainy") < _GRAINY_SHARE * draws / 3:
         examples.append(Example(Role.GRAINY))
     if chance("noised") < _NOISED_SHARE * draws / 3 and ("real" if label == REAL else "fake") in recipe.noise.kinds:

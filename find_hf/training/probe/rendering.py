@@ -15,7 +15,7 @@ from ...model.views_find import Views
 from ...noise import add_noised_copies
 from ...recipes.probe import ProbeRecipe
 from ...seeding import derive_seed
-from .draws import compress_like, draw_original, draw_part, resave, treat
+from .draws import compress_like, draw_original, draw_part, recompress, resave, treat
 from .planning import TWINS, Example, Role
 from .twins import Autoencoder
 
@@ -47,6 +47,8 @@ class Renderer:
                 yield stack(picture)
             elif role == Role.RESAVED:
                 yield stack(resave(picture, rng("resaved")))
+            elif role == Role.RECOMPRESSED:
+                yield stack(recompress(picture, rng("recompressed")))
             elif role == Role.DEGRADED:
                 yield stack(draw_part(picture, side, augment, rng("degraded", number)))
             elif role == Role.GRAINY:
