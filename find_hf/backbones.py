@@ -86,8 +86,7 @@ def _cascade(depth: int) -> dict[str, list[int]]:
     def scaled(blocks: Iterable[int]) -> list[int]:
         return sorted({math.ceil(block * depth / 12) for block in blocks})
 
-    exits = [block for block in scaled([6, 9]) if block < depth]
-    return {"whole_blocks": scaled(range(4, 13)), "crop_blocks": scaled(range(5, 10)), "exits": exits}
+    return {"whole_blocks": scaled(range(4, 13)), "crop_blocks": scaled(range(5, 10)), "exits": scaled([6, 9, 12])}
 
 
 def load_backbone(backbone: str, pretrained: bool, args: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:

@@ -11,6 +11,7 @@ from transformers import AutoModel, pipeline
 from find_hf import Detector, NoiseAugmentingCollator
 from find_hf.backbones import build_find
 from find_hf.model.heads_find import CascadeHead, Hidden, combine
+from find_hf.model.tokens_find import through
 from find_hf.recipes.probe import ProbeSettings
 from find_hf.training.probe.features import Features
 from find_hf.training.probe.fit import fit_heads
@@ -22,7 +23,7 @@ PICTURES = [picture(seed, (70 + 9 * seed, 60)) for seed in range(12)]
 
 
 def cascade():
-    """Three stages, with exits at which a third of `PICTURES` leaves, and then some more."""
+    """Four stages, with exits at which a third of `PICTURES` leaves, and then some more."""
     torch.manual_seed(0)
     options = {"cascade": True, "native_crop": True}
     model, processor = build_find(pretrained=False, backbone_args=TINY_ARGS | {"depth": 4}, **options)
@@ -34,7 +35,7 @@ def cascade():
             if parameter.ndim > 1:
                 parameter.normal_(std=0.3)
         features = model.features(processor(PICTURES, return_tensors="pt").pixel_values)
-        for stage in range(2):
+        for stage in range(3):
             model.head.bounds[stage] = model.head.margin(stage, features).quantile(torch.tensor([0.3, 0.7]))
     return model, processor
 
@@ -51,11 +52,22 @@ def saved(tmp_path_factory):
 
 def test_exits_save_work_and_a_score_depends_on_its_image_alone(saved):
     (model, _), (_, pixels, expected), seen = cascade(), saved, []
-    model.backbone.blocks[2].norm1.register_forward_hook(lambda _, inputs, __: seen.append(len(inputs[0])))
+    model.backbone.blocks[1].register_forward_hook(lambda _, inputs, __: seen.append(len(inputs[0])))
     torch.testing.assert_close(model(pixels).logits, expected, atol=1e-4, rtol=0)
     whole, crop = seen
     assert 0 < crop < whole < len(pixels)
     torch.testing.assert_close(torch.cat([model(one[None]).logits for one in pixels]), expected, atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("args", [{}, {"qkv_bias": False}, {"qk_norm": True}, {"init_values": 0.5}])
+def test_the_class_token_alone_comes_out_as_among_all_tokens(args):
+    torch.manual_seed(0)
+    vit, tokens = build_find(pretrained=False, backbone_args=TINY_ARGS | args)[0].backbone, torch.randn(3, 17, 32)
+    for parameter in vit.parameters():
+        parameter.data.normal_(std=0.3)
+    torch.testing.assert_close(through(vit, 1, tokens, class_token_only=True)[:, 0], vit.blocks[0](tokens)[:, 0])
+    vit.blocks[0].attn.qkv = torch.nn.Sequential(vit.blocks[0].attn.qkv, torch.nn.Tanh())  # As an adapter wraps it.
+    torch.testing.assert_close(through(vit, 1, tokens, class_token_only=True)[:, 0], vit.blocks[0](tokens)[:, 0])
 
 
 def test_a_score_does_not_jump_at_an_exit():

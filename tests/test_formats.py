@@ -72,8 +72,17 @@ def test_a_calibrated_model_and_its_checkpoint_give_the_stored_scores(cli, tmp_p
         ]
 
 
-def test_a_cascade_gives_the_scores_stored_with_it_and_can_be_taught(cli, tmp_path):
-    model = V1.parent / "v2/cascade"
+def test_an_unfinished_cascade_goes_on_with_its_own_recipe(cli, tmp_path):
+    run = shutil.copytree(V1.parent / "v2/robust", tmp_path / "run", ignore=shutil.ignore_patterns("*.toml"))
+    options = ["--recipe", V1.parent / "v2/robust/recipe.toml", "--device=cpu", "--precision=fp32"]
+    assert "Resuming" in cli("find-hf", "train", "--data", V1 / "data", "--output", run, *options).err
+    recipe = json.loads((run / "config.json").read_text())["provenance"]["recipe"]
+    assert (recipe["draws"], recipe["probe"]["recompress"], recipe["probe"]["twin_share"]) == (3, False, 0.26)
+
+
+@pytest.mark.parametrize("version", ["v2", "v3"])
+def test_a_cascade_gives_the_scores_stored_with_it_and_can_be_taught(cli, tmp_path, version):
+    model = V1.parent / version / "cascade"
     expected = json.loads((model / "expected.json").read_text())
     scores = Detector.load(model, precision="fp32").score_many(V1 / "data" / name for name in expected)
     assert list(scores) == pytest.approx(list(expected.values()), abs=1e-4) and len(expected) == 8

@@ -1,6 +1,7 @@
 """The `robust` recipe: its examples, its solver, its operating point, and leaving sources out."""
 
 import json
+import random
 import re
 from collections import Counter
 
@@ -9,6 +10,8 @@ import pytest
 import torch
 from find_benchmark.report.left_out import left_out_tables
 from helpers import TINY, picture, tiny_find, two_processes, write_classes
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from PIL import Image
 from sklearn.linear_model import LogisticRegression
 
@@ -19,7 +22,7 @@ from find_hf.methods import get_method
 from find_hf.model.heads_find import FindHead
 from find_hf.recipes.probe import ProbeSettings
 from find_hf.training.probe import features
-from find_hf.training.probe.draws import compress_like
+from find_hf.training.probe.draws import compress_like, recompress
 from find_hf.training.probe.extractor import Extractor
 from find_hf.training.probe.fit import deal_folds, fit_heads
 from find_hf.training.probe.logistic import solve, standardise
@@ -111,9 +114,9 @@ def test_a_twin_gets_its_originals_treatment():
 
 
 def test_both_classes_get_the_same_treatments_and_only_real_pictures_get_copies():
-    recipe = get_method("find").recipe("robust", {"probe.twin_share": 0.1, "probe.twin_repeats": 3})
+    recipe = get_method("find").recipe("robust", {"probe.twin_share": 0.075, "probe.twin_repeats": 3})
     copies = {Role.TWIN, Role.ORIGINAL, Role.CROP_TWIN, Role.CROP_ORIGINAL, Role.NOISED}
-    real, generated = ([plan(label, 3, recipe, True, seed) for seed in range(200)] for label in (0, 1))
+    real, generated = ([plan(label, 4, recipe, True, seed) for seed in range(200)] for label in (0, 1))
     assert [[one for one in own if one.role not in copies] for own in real] == generated
     assert {one.role for own in real for one in own} == set(Role)
     twins = Counter(sum(one.role in (Role.TWIN, Role.CROP_TWIN) for one in own) for own in real)
@@ -121,10 +124,20 @@ def test_both_classes_get_the_same_treatments_and_only_real_pictures_get_copies(
     assert all(set(own) <= set(plan(0, 4.5, recipe, True, seed)) for seed, own in enumerate(real))
 
 
+@given(st.integers(1, 90), st.integers(1, 90), st.integers())
+@settings(max_examples=30, derandomize=True, deadline=None)
+def test_a_recompressed_picture_keeps_its_resolution(width, height, seed):
+    stripes = Image.fromarray(np.tile(np.arange(width, dtype=np.uint8) // 8 % 2 * 200, (height, 1))).convert("RGB")
+    found = recompress(stripes, random.Random(seed))
+    assert found.format == "JPEG" and 0.85 * min(width, height) - 16 < found.width <= min(width, height)
+    expected = np.asarray(stripes, int)[: found.height, : found.width][:, ::-1]
+    assert np.abs(np.asarray(found) - expected).max() < 40
+
+
 def test_a_publisher_stays_in_one_fold():
     rng = np.random.default_rng(0)
     labels, groups = rng.integers(0, 2, 500), rng.integers(0, 23, 500).astype(str)
-    folds = deal_folds(table_of(None, None, None, labels, groups), labels >= 0, 5)
+    folds = deal_folds(table_of(None, np.arange(len(labels)), None, labels, groups), 5)
     assert all(len(set(folds[groups == group])) == 1 for group in groups)
     assert min(np.bincount(folds[labels == label]).min() for label in (0, 1)) > 30
 

@@ -83,7 +83,7 @@ class FindPreTrainedModel(RecordsFollowWeights, PreTrainedModel):
     def view_features(self, pixel_values: torch.Tensor, view: str) -> torch.Tensor:
         """A cascade's features of one view: `whole` or `crop`."""
         blocks = self.config.cascade[f"{view}_blocks"]
-        return class_tokens(self.backbone, embed(self.backbone, pixel_values), blocks, 0, blocks[-1])[1]
+        return torch.cat(class_tokens(self.backbone, embed(self.backbone, pixel_values), blocks, 0, blocks[-1])[1], 1)
 
     def hidden_states(self, pixel_values: torch.Tensor) -> tuple[torch.Tensor, ...]:
         """A ViT's embeddings and each block's tokens, or another backbone's feature maps.
@@ -182,10 +182,12 @@ class FindForImageClassification(FindPreTrainedModel):
         stops = [0, *self.config.cascade["exits"], blocks[-1]]
 
         def decide(stage: int, tokens: torch.Tensor, found: list[torch.Tensor], crop: torch.Tensor) -> torch.Tensor:
-            tokens, new = class_tokens(vit, tokens, blocks, stops[stage], stops[stage + 1])
+            if stops[stage] < stops[stage + 1]:
+                tokens, new = class_tokens(vit, tokens, blocks, stops[stage], stops[stage + 1])
+                found = found + new
             if stage == len(head.bounds):
-                return head.margin(stage, torch.cat([*found, new, self.view_features(crop, "crop")], dim=1))
-            features = torch.cat([*found, new], dim=1)
+                return head.margin(stage, torch.cat([*found, self.view_features(crop, "crop")], dim=1))
+            features = torch.cat(found, dim=1)
             margin = head.margin(stage, features)
             share = doubt(margin, head.bounds[stage])
             rows = (share > floor).nonzero()[:, 0]

@@ -16,6 +16,7 @@ class DrawSettings(PhotometricSettings):
 
 
 class ProbeSettings(Settings):
+    recompress: bool = False
     twin_repeats: PositiveInt = 4
     margin: Annotated[int, Field(ge=0, multiple_of=8)] = 32
     twins: tuple[str, ...] = ()

@@ -184,6 +184,8 @@ def test_latex_compiles(latex, tmp_path):
         (["--track=blur3"], "There are: raw"),
         (["--board=2"], "1. Measured on set"),
         (["--table=kinds"], "no table 'kinds'"),
+        (["--metric=auc", "--metric=caught"], "takes one --metric, not auc and caught"),
+        (["--track=raw", "--track=matched"], "takes one --track"),
         (["--means"], "needs --format csv"),
         (["--format=latex", "--label=}"], "only letters"),
     ],

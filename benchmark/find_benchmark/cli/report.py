@@ -10,6 +10,13 @@ from find_hf.errors import UsageError
 from . import options
 
 
+def _only_one(option: str, values: list[str] | None) -> str | None:
+    """Other commands take several of these, so a second one must not silently replace the first."""
+    if values and len(set(values)) > 1:
+        raise UsageError(f"table takes one {option}, not {' and '.join(values)}.")
+    return values[0] if values else None
+
+
 def table(
     sources: options.Results,
     format: Annotated[Literal["markdown", "csv", "json", "latex", "html"], typer.Option()] = "markdown",
@@ -21,14 +28,17 @@ def table(
             "metrics or detectors. LaTeX gives summary by default.",
         ),
     ] = None,
-    metric: Annotated[str | None, typer.Option(help="The metric to show and rank by, such as auc or caught.")] = None,
-    track: Annotated[str | None, typer.Option(help="Only this track.")] = None,
+    metrics: Annotated[
+        list[str] | None, typer.Option("--metric", help="The metric to show and rank by, such as auc or caught.")
+    ] = None,
+    tracks: Annotated[list[str] | None, typer.Option("--track", help="Only this track.")] = None,
     board: Annotated[int | None, typer.Option(min=1, help="Only this board, counted from 1.")] = None,
     means: Annotated[bool, typer.Option("--means", help="For CSV: the means and intervals, not each cell.")] = False,
     label: Annotated[str | None, typer.Option(help="For LaTeX: the table's label.")] = None,
     no_intervals: Annotated[bool, typer.Option("--no-intervals", help="For LaTeX: leave them out.")] = False,
 ) -> None:
     """Print the leaderboard of the scores in each DIR together."""
+    metric, track = _only_one("--metric", metrics), _only_one("--track", tracks)
     for option, given, formats in (
         ("--table", tables, ("markdown", "latex", "html")),
         ("--metric", metric, ("markdown", "latex", "html")),

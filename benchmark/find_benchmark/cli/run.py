@@ -88,7 +88,7 @@ def run(
     from ..analysis import ablations
     from ..run.forecast import forecast
     from ..run.plan import Plan
-    from ..run.runner import Run
+    from ..run.runner import Evaluation
     from ..run.tracks import DEFAULT_TRACKS, get_track, get_tracks
     from ..run.variants import Variant
 
@@ -115,7 +115,7 @@ def run(
         test_part=test_part,
         dry_run=dry_run,
     )
-    job = Run(plan, output, Hardware(device, precision, micro_batch), batch_size)
+    job = Evaluation(plan, output, Hardware(device, precision, micro_batch), batch_size)
     begin(plan)
     if dry_run:
         print(forecast(job))

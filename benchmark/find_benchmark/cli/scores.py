@@ -50,7 +50,7 @@ def import_scores(
     )
     begin(plan)
     contender = declared(imported(scores, name, plan), name, trained_on, plan.data)
-    finish(runner.Run(plan, output, Hardware("cpu", "fp32"), None).carry_out([contender]))
+    finish(runner.Evaluation(plan, output, Hardware("cpu", "fp32"), None).carry_out([contender]))
 
 
 def pack(

@@ -11,7 +11,7 @@ from find_hf.recipes.probe import ProbeRecipe
 from .cells import reusable_scores
 from .contender import Contender
 from .entrants import entered
-from .runner import Run
+from .runner import Evaluation
 
 # Assumed images a second in training and in scoring, for a ViT-B/16 on one GPU or on a few processor cores.
 RATES = {"cuda": (500, 500), "mps": (30, 100), "cpu": (3, 10)}
@@ -28,7 +28,7 @@ class Work:
     reads: list[ImageSet]
 
 
-def remaining_work(run: Run) -> Iterator[Work]:
+def remaining_work(run: Evaluation) -> Iterator[Work]:
     plan = run.plan
     for entry in plan.entries:
         title = entry.name or entry.model
@@ -49,7 +49,7 @@ def remaining_work(run: Run) -> Iterator[Work]:
         yield _tests(run, title, None)
 
 
-def forecast(run: Run) -> str:
+def forecast(run: Evaluation) -> str:
     work = [piece for piece in remaining_work(run) if piece.trains or piece.cells]
     if not work:
         return "Nothing is left to do."
@@ -77,7 +77,7 @@ def forecast(run: Run) -> str:
     )
 
 
-def _tests(run: Run, title: str, contender: Contender | None) -> Work:
+def _tests(run: Evaluation, title: str, contender: Contender | None) -> Work:
     cells, count, reads = 0, 0, []
     for group in run.plan.tests:
         seen: set[tuple[int, str]] = set()

@@ -28,6 +28,7 @@ from .tracks import get_tracks
 logger = logging.getLogger(__name__)
 
 TRACKS = ("raw", "jpeg96", "resaved", "grain10", "grain20")
+_FOLD_TRACKS = {"raw": Role.AS_FOUND, "jpeg": Role.RECOMPRESSED, "resaved": Role.RESAVED, "grain": Role.GRAINY}
 VARIANTS = {"whole recipe": {}, "no noised copies": {"noise_weight": 0}, "no twins": {"twin_weight": 0}}
 # A variant, a track, a label, a source, and the margins of those images.
 Margins = tuple[str, str, int, str, torch.Tensor]
@@ -66,7 +67,7 @@ def _by_folds(images: ImageSet, features: Features, head: Any, variants: dict[st
         logger.info("Fitting: %s.", variant)
         (fit,) = fit_heads(features, head, settings, [np.ones(len(images), dtype=bool)])
         margins = combine(fit.held_out, fit.operating.bounds) - fit.operating.point
-        for track, role in {"raw": Role.AS_FOUND, "resaved": Role.RESAVED, "grain": Role.GRAINY}.items():
+        for track, role in _FOLD_TRACKS.items():
             rows = features.role == role
             for label, name in sorted(set(zip(labels[rows].tolist(), names[rows], strict=True))):
                 yield variant, track, label, name or MAIN_PHOTOS, margins[rows & (labels == label) & (names == name)]

@@ -33,10 +33,10 @@ logger = logging.getLogger(__name__)
 
 def run(plan: Plan, output: Path, hardware: Hardware = Hardware(), batch_size: int | None = None) -> list[Result]:  # noqa: B008
     """Carry out a plan, and return those of its results that are finished."""
-    return Run(plan, output, hardware, batch_size).carry_out()
+    return Evaluation(plan, output, hardware, batch_size).carry_out()
 
 
-class Run:
+class Evaluation:
     def __init__(self, plan: Plan, output: Path, hardware: Hardware, batch_size: int | None) -> None:
         self.plan, self.folder, self.batch_size = plan, OutputFolder(output), batch_size
         self.device = pick_device(hardware.device)

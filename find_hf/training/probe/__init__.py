@@ -57,14 +57,14 @@ class ProbeTrainer(Trainer[ProbeRecipe]):
         damage, track = Damage(damaged), progress.settings["track"]
         if (features := collector.collect(images, run.preprocess, track, accelerator, damage, known)) is None:
             return {}
+        if not len(features.values):
+            raise UsageError("None of the images can be read.")
 
         logger.info("Fitting the head on %d examples.", len(features.values))
         head = run.model.head
         if is_taught:
             fit = teach(run.model, features, settings)
         else:
-            if not len(features.values):
-                raise UsageError("None of the images can be read.")
             head.mean, head.std = standardise(features.values)
             (fit,) = fit_heads(features, head, settings, [np.ones(len(images), dtype=bool)])
             if isinstance(head, CascadeHead):

@@ -47,6 +47,11 @@ class Features:
     sources: np.ndarray
     groups: np.ndarray
 
+    @property
+    def readable(self) -> np.ndarray:
+        """Whether each image has any example."""
+        return np.isin(np.arange(len(self.labels)), self.image)
+
 
 @dataclass
 class Collector:

@@ -1,4 +1,4 @@
-"""From features to a head: folds, the examples' weights, and a fit for each stage."""
+"""From features to a head: folds, and a fit for each stage."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -15,7 +15,8 @@ from .features import Features
 from .logistic import solve
 from .network import FEWEST_EXAMPLES, NETWORK_SHARE, Weights, main_axes, margins_of, train_networks
 from .operating import Operating, settle
-from .planning import CROP_PAIRS, EVERYDAY, MADE, ORIGINALS, TWINS, Role
+from .planning import MADE
+from .weighting import example_weights, stage_weights
 
 
 @dataclass(frozen=True)
@@ -56,13 +57,12 @@ class Fit:
 
 def fit_heads(features: Features, head: Head, settings: ProbeSettings, selections: Sequence[np.ndarray]) -> list[Fit]:
     """A fit that suits `head`, for each mask over the images. `features.values` must be standardised."""
-    readable = np.isin(np.arange(len(features.labels)), features.image)
-    if min(np.bincount(features.labels[readable & chosen], minlength=2).min() for chosen in selections) < 2:
+    if min(np.bincount(features.labels[features.readable & chosen], minlength=2).min() for chosen in selections) < 2:
         raise UsageError("Training needs at least two readable images of each class.")
-    folds, labels = deal_folds(features, readable, settings.folds), features.labels[features.image]
+    folds, labels = deal_folds(features, settings.folds), features.labels[features.image]
     # Fold -1 leaves nothing out.
     masks = [chosen & (folds != fold) for chosen in selections for fold in (*range(settings.folds), -1)]
-    weights = np.stack([_weights(features, settings, mask) for mask in masks], axis=1)
+    weights = np.stack([example_weights(features, settings, mask) for mask in masks], axis=1)
     targets = torch.from_numpy((labels == GENERATED) | np.isin(features.role, MADE)).float()
     values, widths = features.values, head.widths
     shares = [torch.from_numpy(stage_weights(weights, features.role, width == widths[-1])) for width in widths]
@@ -102,18 +102,13 @@ def _hidden(widths: Sequence[int], axes: torch.Tensor, networks: Sequence[Weight
     return hidden
 
 
-def stage_weights(weights: np.ndarray, roles: np.ndarray, is_last: bool) -> np.ndarray:
-    """Only the last stage sees the crop, so the others cannot learn from a crop's twin. Each column sums to 1."""
-    kept = weights * (is_last | ~np.isin(roles, CROP_PAIRS))[:, None]
-    return np.asarray(kept / kept.sum(0).clip(1e-12), np.float32)
-
-
-def deal_folds(features: Features, readable: np.ndarray, count: int) -> np.ndarray:
+def deal_folds(features: Features, count: int) -> np.ndarray:
     """A publisher stays whole, since its images share prompts and encoders, unless it is its class's only one.
 
     Other sources are cut into unbroken stretches, since neighbours by name are often shots of one scene.
     """
-    folds, labels, groups = np.zeros(len(readable), dtype=int), features.labels, features.groups
+    readable, labels, groups = features.readable, features.labels, features.groups
+    folds = np.zeros(len(labels), dtype=int)
     several = np.array([len(set(groups[readable & (labels == label)])) > 1 for label in (REAL, GENERATED)])
     grouped, sizes = readable & (groups != "") & several[labels], np.zeros((count, 2))
     for group, _ in Counter(groups[grouped]).most_common():
@@ -125,25 +120,3 @@ def deal_folds(features: Features, readable: np.ndarray, count: int) -> np.ndarr
         rows = np.flatnonzero(readable & ~grouped & (labels == label) & (features.sources == source))
         folds[rows] = (offset + np.arange(len(rows)) * count // max(len(rows), 1)) % count
     return folds
-
-
-def _weights(features: Features, settings: ProbeSettings, chosen: np.ndarray) -> np.ndarray:
-    """Half for what is real, and half for what counts as generated. A source weighs as the square root of its size."""
-    used, label, role, image = chosen[features.image], features.labels[features.image], features.role, features.image
-    sources = list(zip(features.labels, features.sources, strict=True))
-    sizes = Counter(sources)
-    # A small source's images have been degraded more often, but have no more everyday forms than any other.
-    everyday = np.isin(role, EVERYDAY)
-    forms = np.bincount(image, everyday, len(sources)).clip(1)
-    everyday = everyday / (np.sqrt([sizes[key] for key in sources]) * forms)[image]
-
-    def even(weights: np.ndarray) -> np.ndarray:
-        return np.asarray(used * weights / ((used * weights).sum() or 1))
-
-    def images_of(own: int) -> np.ndarray:
-        degraded = even((role == Role.DEGRADED) & (label == own))
-        return even(degraded + settings.view_weight * even(everyday * (label == own)))
-
-    originals, twins = (settings.twin_weight * even(np.isin(role, roles)) for roles in (ORIGINALS, TWINS))
-    noised = settings.noise_weight * even(role == Role.NOISED)
-    return np.asarray((even(images_of(REAL) + originals) + even(images_of(GENERATED) + twins + noised)) / 2)

@@ -1,4 +1,4 @@
-"""Resuming a checkpoint of release 0.1 or 0.2. The run keeps its recipe, its model and the features that it has."""
+"""Resuming a checkpoint of an earlier release. The run keeps its recipe and the features that it has."""
 
 import json
 from collections.abc import Mapping
@@ -18,7 +18,7 @@ FEATURES_FOLDER = "checkpoint-features"
 
 def recipe_as_begun(recipe: ProbeRecipe, stored: Mapping[str, Any]) -> ProbeRecipe:
     """Where `recipe` has the value of today's `robust`, the checkpoint's takes its place. The user's changes stay."""
-    if "epochs" not in stored:
+    if "recompress" in stored["probe"]:  # Every checkpoint since release 0.4 has this key.
         return recipe
     method = get_method("find")
     recipes = (recipe, method.recipe("robust"), method.stored_recipe(stored))
@@ -37,7 +37,7 @@ def _undone(own: Any, shipped: Any, stored: Any) -> Any:
 
 
 def stored_features(output: Path) -> tuple[dict[int, Found], dict[str, str]]:
-    """Each image's examples, and the files that were skipped."""
+    """What release 0.1 or 0.2 kept in the run's folder: each image's examples, and the files that were skipped."""
     found: dict[int, Found] = {}
     damaged: dict[str, str] = {}
     for path in sorted((output / FEATURES_FOLDER).glob("*.safetensors")):

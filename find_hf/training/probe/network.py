@@ -15,7 +15,7 @@ from ...seeding import seeded
 NETWORK_SHARE = 0.6
 # With fewer examples it does no better than the linear fit.
 FEWEST_EXAMPLES = 2000
-_RANK, _STEPS, _BATCH = 256, 700, 192
+_RANK, _STEPS, _BATCH = 192, 1200, 192
 _SPREAD, _JITTER, _BLEND, _SMOOTHING = 0.7, 0.25, 0.3, 0.05
 # For each weighting: the inner weights and biases, the outer weights, and an intercept.
 Weights = tuple[torch.Tensor, ...]
@@ -42,7 +42,7 @@ def train_networks(places: torch.Tensor, targets: torch.Tensor, shares: torch.Te
     with seeded(0):
         inner = (0.05 * torch.randn(places.shape[1], units)).repeat(count, 1, 1)
         weights = inner, torch.zeros(count, 1, units), torch.zeros(count, units, 1), torch.zeros(count, 1, 1)
-        optimizer = torch.optim.AdamW([own.requires_grad_() for own in weights], weight_decay=1.5)
+        optimizer = torch.optim.AdamW([own.requires_grad_() for own in weights], weight_decay=1.0, fused=True)
         schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 3e-3, total_steps=_STEPS)
         ends = shares.T.cumsum(1).contiguous()
         for _ in range(_STEPS):

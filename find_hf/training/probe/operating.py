@@ -12,6 +12,8 @@ from ...model.heads_find import NEVER, combine
 from ...recipes.probe import ProbeSettings
 from .planning import Role
 
+_REAL_PART = 0.2
+
 
 @dataclass(frozen=True)
 class Operating:
@@ -25,12 +27,12 @@ def settle(
     held_out: torch.Tensor, labels: np.ndarray, roles: np.ndarray, shares: np.ndarray, settings: ProbeSettings
 ) -> Operating:
     """`held_out` has a column for each stage."""
-    found, ordinary = roles == Role.AS_FOUND, np.isin(roles, (Role.AS_FOUND, Role.RESAVED))
+    found, ordinary = roles == Role.AS_FOUND, np.isin(roles, (Role.AS_FOUND, Role.RESAVED, Role.RECOMPRESSED))
 
     def point_of(margins: np.ndarray) -> float:
         """Resaved pictures may be flagged twice as often, and grainy ones four times. At 0 the classes are even."""
         rate = settings.false_alarms
-        rates = {Role.AS_FOUND: rate, Role.RESAVED: 2 * rate, Role.GRAINY: 4 * rate}
+        rates = {Role.AS_FOUND: rate, Role.RESAVED: 2 * rate, Role.RECOMPRESSED: 2 * rate, Role.GRAINY: 4 * rate}
         kinds = [(margins[(labels == REAL) & (roles == role)], rate) for role, rate in rates.items()]
         return max([0, *(operating_point(kind, rate) for kind, rate in kinds if len(kind))])
 
@@ -51,15 +53,16 @@ def settle(
 
 
 def _bounds(margins: np.ndarray, point: float, changes: float) -> torch.Tensor:
-    """Each exit, on each side, may overrule the last stage for an equal part of the share `changes` of the images.
+    """Each exit may overrule the last stage for an equal part of the share `changes` of the images.
 
-    An exit as real overrules it wherever it leans to generated, which also protects the ranking of the hard cases.
+    An exit as real overrules it wherever it leans to generated. It also gets less of that part than an exit as
+    generated, since a generated image that leaves among the clearly real ones harms the ranking most.
     """
     *stages, full = margins.T
-    bounds, rate = torch.tensor([-NEVER, NEVER]).repeat(len(stages), 1), changes / 2 / max(len(stages), 1)
+    bounds, rate = torch.tensor([-NEVER, NEVER]).repeat(len(stages), 1), changes / max(len(stages), 1)
     if rate and len(full) >= photographs_needed(rate):  # Fewer cannot show that an exit is safe.
         for stage, own in enumerate(stages):
-            low = -operating_point(np.where(full > 0, -own, -NEVER), rate)
-            high = operating_point(np.where(full <= point, own, -NEVER), rate)
+            low = -operating_point(np.where(full > 0, -own, -NEVER), rate * _REAL_PART)
+            high = operating_point(np.where(full <= point, own, -NEVER), rate * (1 - _REAL_PART))
             bounds[stage] = torch.tensor([min(low, 0), max(high, point)])
     return bounds

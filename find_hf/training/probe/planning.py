@@ -78,8 +78,8 @@ def plan(label: int, draws: float, recipe: ProbeRecipe, with_twins: bool, seed: 
 
     count = max(math.floor(draws + chance("count")), 1)
     first = (Role.AS_FOUND, Role.RESAVED)[:: 1 if chance("first") < 0.5 else -1]
-    degraded = (Example(Role.DEGRADED, number) for number in range(count))
-    examples = [*map(Example, (*first, Role.RECOMPRESSED)), *degraded][:count]
+    forms = [*first, *[Role.RECOMPRESSED] * recipe.probe.recompress]
+    examples = [*map(Example, forms), *(Example(Role.DEGRADED, number) for number in range(count))][:count]
     if chance("grainy") < _GRAINY_SHARE * draws / 3:
         examples.append(Example(Role.GRAINY))
     if chance("noised") < _NOISED_SHARE * draws / 3 and ("real" if label == REAL else "fake") in recipe.noise.kinds:

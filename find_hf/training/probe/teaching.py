@@ -10,15 +10,15 @@ from typing import Any
 import numpy as np
 import torch
 
-from ...errors import UsageError
 from ...labels import GENERATED, REAL
 from ...model.heads_find import CascadeHead, Hidden, Memory, combine
 from ...recipes.probe import ProbeSettings
 from .features import Features
-from .fit import Fit, deal_folds, stage_weights
+from .fit import Fit, deal_folds
 from .logistic import solve
 from .operating import settle
 from .planning import MADE, Role
+from .weighting import stage_weights
 
 _EXAMPLES = 5000
 
@@ -47,8 +47,6 @@ def teach(model: Any, features: Features, settings: ProbeSettings) -> Fit:
     head: CascadeHead = model.head
     memory: Any = head.memory
     hidden: Any = head.hidden
-    if not len(features.values):
-        raise UsageError("None of the new images can be read.")
     stages, labels = range(len(head.widths)), features.labels[features.image]
     directions = torch.block_diag(*map(hidden.directions, stages))
     slopes = head.weight.data * (torch.arange(head.widths[-1]) < torch.tensor(head.widths)[:, None])
@@ -60,10 +58,7 @@ def teach(model: Any, features: Features, settings: ProbeSettings) -> Fit:
     old = Remembered(memory.places * memory.scales, memory.margins, memory.shares, memory.labels, memory.roles)
     both = Remembered(*(torch.cat([getattr(old, f.name), getattr(new, f.name)]) for f in fields(Remembered)))
 
-    readable = np.isin(np.arange(len(features.labels)), features.image)
-    folds = np.r_[
-        np.arange(len(old.roles)) % settings.folds, deal_folds(features, readable, settings.folds)[features.image]
-    ]
+    folds = np.r_[np.arange(len(old.roles)) % settings.folds, deal_folds(features, settings.folds)[features.image]]
     weights = both.shares.numpy()[:, None] * (folds[:, None] != np.r_[: settings.folds, -1])
     held_out, intercepts, rank = both.margins.clone(), head.intercepts.data.clone(), len(hidden.axes)
     for stage, width in enumerate(head.widths):
