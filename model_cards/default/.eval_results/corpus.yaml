@@ -1,60 +1,60 @@
 - dataset:
     id: corpus
     task_id: finished_raw_balanced_accuracy
-  value: 89.21
+  value: 93.4
   notes: corpus, raw (not official GenImage)
 - dataset:
     id: corpus
     task_id: finished_raw_real_accuracy
-  value: 98.49
+  value: 97.4
   notes: corpus, raw (not official GenImage)
 - dataset:
     id: corpus
     task_id: finished_raw_generated_accuracy
-  value: 79.93
+  value: 89.4
   notes: corpus, raw (not official GenImage)
 - dataset:
     id: corpus
     task_id: finished_raw_auc
-  value: 97.88
+  value: 98.7
   notes: corpus, raw (not official GenImage)
 - dataset:
     id: corpus
     task_id: finished_matched_balanced_accuracy
-  value: 77.87
+  value: 82.73
   notes: corpus, matched (not official GenImage)
 - dataset:
     id: corpus
     task_id: finished_matched_real_accuracy
-  value: 94.25
+  value: 92.05
   notes: corpus, matched (not official GenImage)
 - dataset:
     id: corpus
     task_id: finished_matched_generated_accuracy
-  value: 61.5
+  value: 73.41
   notes: corpus, matched (not official GenImage)
 - dataset:
     id: corpus
     task_id: finished_matched_auc
-  value: 89.3
+  value: 92.27
   notes: corpus, matched (not official GenImage)
 - dataset:
     id: corpus
     task_id: finished_resaved_balanced_accuracy
-  value: 87.47
+  value: 92.33
   notes: corpus, resaved (not official GenImage)
 - dataset:
     id: corpus
     task_id: finished_resaved_real_accuracy
-  value: 97.95
+  value: 96.58
   notes: corpus, resaved (not official GenImage)
 - dataset:
     id: corpus
     task_id: finished_resaved_generated_accuracy
-  value: 77.0
+  value: 88.09
   notes: corpus, resaved (not official GenImage)
 - dataset:
     id: corpus
     task_id: finished_resaved_auc
-  value: 96.32
+  value: 97.49
   notes: corpus, resaved (not official GenImage)
