@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Rebuilds the shipped detector and its ablation. Run it from the repository's root.
-# On two cores with bf16 it takes about an hour and a half, and it resumes if it is stopped.
+# On two cores with bf16 it takes about two hours, and it resumes if it is stopped.
 set -euo pipefail
 corpus=${CORPUS:-data/corpus} sample=${SAMPLE:-data} runs=${RUNS:-runs}
 [ -f "$corpus/labels.csv" ] || find-bench corpus "$corpus"
@@ -8,7 +8,7 @@ corpus=${CORPUS:-data/corpus} sample=${SAMPLE:-data} runs=${RUNS:-runs}
 mkdir -p "$runs"
 python benchmark/results/default_data.py "$corpus" "$sample" > "$runs/corpus-and-sample.csv"
 source benchmark/results/default-recipe.sh
-# The training folds hold harder real pictures than most users' do. A lower rate makes many images borderline.
+# Above the recipe's rate, since the training set is rich in hard real pictures.
 recipe+=(--set probe.false_alarms=0.04)
 
 find-hf train --data "$runs/corpus-and-sample.csv" "${recipe[@]}" --output "$runs/default" --overwrite
