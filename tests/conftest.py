@@ -4,6 +4,8 @@ import json
 import os
 import shutil
 import signal
+import subprocess
+import sys
 import tempfile
 
 import pytest
@@ -31,6 +33,19 @@ settings.load_profile("quick")
 
 def pytest_unconfigure():
     shutil.rmtree(HOME, ignore_errors=True)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_pyfunc_call(pyfuncitem):
+    """For a test that crashes a process in which hundreds of others have run. The cause is unknown."""
+    if not pyfuncitem.get_closest_marker("own_process") or "FIND_HF_TESTS_ALONE" in os.environ:
+        return None
+    env = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
+    call = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", pyfuncitem.nodeid]
+    env["FIND_HF_TESTS_ALONE"] = "1"
+    done = subprocess.run(call, env=env, cwd=pyfuncitem.config.rootpath, capture_output=True, text=True)
+    assert done.returncode == 0 and "1 passed" in done.stdout, done.stdout[-6000:] + done.stderr[-2000:]
+    return True
 
 
 @pytest.fixture
