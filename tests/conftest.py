@@ -3,9 +3,6 @@
 import json
 import os
 import shutil
-import signal
-import subprocess
-import sys
 import tempfile
 
 import pytest
@@ -33,19 +30,6 @@ settings.load_profile("quick")
 
 def pytest_unconfigure():
     shutil.rmtree(HOME, ignore_errors=True)
-
-
-@pytest.hookimpl(tryfirst=True)
-def pytest_pyfunc_call(pyfuncitem):
-    """For a test that crashes a process in which hundreds of others have run. The cause is unknown."""
-    if not pyfuncitem.get_closest_marker("own_process") or "FIND_HF_TESTS_ALONE" in os.environ:
-        return None
-    env = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
-    call = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", pyfuncitem.nodeid]
-    env["FIND_HF_TESTS_ALONE"] = "1"
-    done = subprocess.run(call, env=env, cwd=pyfuncitem.config.rootpath, capture_output=True, text=True)
-    assert done.returncode == 0 and "1 passed" in done.stdout, done.stdout[-6000:] + done.stderr[-2000:]
-    return True
 
 
 @pytest.fixture
@@ -141,11 +125,3 @@ def latent_model(tmp_path_factory):
     from tiny_diffusion import save_stable_diffusion
 
     return save_stable_diffusion(tmp_path_factory.mktemp("diffusion") / "latents")
-
-
-@pytest.fixture(autouse=True)
-def no_leftover_child_handler():
-    """A DataLoader with workers leaves its SIGCHLD handler behind, where later tests' subprocesses would set it off."""
-    yield
-    if hasattr(signal, "SIGCHLD"):
-        signal.signal(signal.SIGCHLD, signal.SIG_DFL)

@@ -13,6 +13,7 @@ from find_hf.backbones import build_find
 from find_hf.model.heads_find import CascadeHead, Hidden, combine
 from find_hf.model.tokens_find import through
 from find_hf.recipes.probe import ProbeSettings
+from find_hf.storage.runtime import core
 from find_hf.training.probe.features import Features
 from find_hf.training.probe.fit import fit_heads
 from find_hf.training.probe.logistic import standardise
@@ -89,15 +90,13 @@ def test_each_runtime_and_the_pipeline_give_one_score(saved, runtime):
 def test_the_exports_give_that_score(saved, format, cli, tmp_path):
     import onnxruntime
 
-    from find_hf.storage.tracing import ov
-
     folder, pixels, expected = saved
     assert cli("find-hf", "export", folder, "--format", format, "--output", tmp_path).code == 0
     if format == "onnx":
         session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
         found = [session.run(None, {"pixel_values": part.numpy()})[0] for part in pixels.split([1, 1, 1, 9])]
     else:
-        graph = ov.Core().compile_model(tmp_path / "model.xml", "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
+        graph = core.compile_model(tmp_path / "model.xml", "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
         found = [graph(part.numpy())[0] for part in pixels.split([1, 1, 1, 9])]
     np.testing.assert_allclose(np.concatenate(found), expected, atol=1e-3)
     assert (tmp_path / "regions_find.py").is_file()

@@ -7,7 +7,6 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
-from importlib.util import find_spec
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -64,8 +63,8 @@ def is_loopback(address):
     return (getattr(address, "ipv4_mapped", None) or address).is_loopback
 
 
-@pytest.mark.skipif(not find_spec("ray"), reason="Ray is not installed")  # Only the scan's own process loads it.
 def test_a_scan_resumes_on_ray_and_survives_a_killed_worker(cli, tiny_model, tmp_path, monkeypatch):
+    pytest.importorskip("ray")
     monkeypatch.chdir(tmp_path)
     many = {f"{number}/{name}": data for number in range(50) for name, data in IMAGES.items()}
     files = {"a.zip": zipped(IMAGES), "b.tar": tarred(many | {"0.json": b"{}"}), "c.parquet": parquet(table_of(IMAGES))}

@@ -39,11 +39,6 @@ JPEGS = {
 HUGE = zlib.compress(bytes(3_000_000))
 
 
-def as_jxl(method, *arguments, **options):
-    with pylibjxl.JXL(pool_size=1, idle_timeout=86_400) as codec:
-        return getattr(codec, method)(*arguments, **options)
-
-
 def with_chunk(kind, body, at=33, checksum=None):
     checksum = zlib.crc32(kind + body) if checksum is None else checksum
     return PNG[:at] + struct.pack(">I", len(body)) + kind + body + struct.pack(">I", checksum) + PNG[at:]
@@ -135,10 +130,10 @@ def test_an_avif_is_cropped_and_then_turned_as_in_a_viewer():
 
 
 def test_jpeg_xl():
-    assert np.array_equal(open_image(as_jxl("encode", np.array(NOISY), lossless=True)), NOISY)
-    assert open_image(as_jxl("jpeg_to_jxl", JPEG)).size == (48, 64)
+    assert np.array_equal(open_image(pylibjxl.encode(np.array(NOISY), lossless=True)), NOISY)
+    assert open_image(pylibjxl.jpeg_to_jxl(JPEG)).size == (48, 64)
     hidden = np.dstack([NOISY, np.zeros((48, 64), np.uint8)])
-    data = as_jxl("encode", hidden, lossless=True)
+    data = pylibjxl.encode(hidden, lossless=True)
     assert open_image(data).getcolors() == [(48 * 64, (255,) * 3)]
     with pytest.raises(ImageError, match="JXL"):
         open_image(data[:-900])

@@ -12,9 +12,9 @@ from PIL import Image
 from find_hf import Detector
 from find_hf.errors import ConversionError, UsageError
 from find_hf.inference.engines import compiled, conversion
-from find_hf.inference.engines.compiled import ov
 from find_hf.storage import cache
 from find_hf.storage.loading import load_model
+from find_hf.storage.runtime import core
 
 IMAGES = [picture(seed, (56 + 9 * seed, 40 + 5 * seed)) for seed in range(9)]
 
@@ -109,6 +109,25 @@ def test_no_telemetry_and_no_torch_on_a_second_run(tmp_path):
     assert [done.stderr.splitlines()[-1] for done in (first, second)] == ["torch", ""]
 
 
+INTERRUPTED = """
+import gc, signal, sys
+from find_hf import Detector
+
+detectors = [Detector.load(sys.argv[1], runtime="openvino", precision=precision) for precision in ("fp32", "int8")]
+while detectors:
+    del detectors[0]
+    gc.collect()
+try:
+    signal.raise_signal(signal.SIGINT)
+except KeyboardInterrupt:
+    print("interrupted")
+"""
+
+
+def test_signals_are_handled_after_detectors_are_freed_in_the_order_they_were_loaded(tmp_path):
+    assert python("-c", INTERRUPTED, save_tiny_model(tmp_path, seed=8)).stdout == "interrupted\n"
+
+
 @pytest.mark.parametrize("format", ["onnx", "openvino"])
 def test_exports_equal_torch_at_any_batch_size(cli, model, format, tmp_path):
     done = cli("find-hf", "export", model, "--format", format, "--output", tmp_path)
@@ -123,7 +142,7 @@ def test_exports_equal_torch_at_any_batch_size(cli, model, format, tmp_path):
             (logits,) = onnxruntime.InferenceSession(tmp_path / "model.onnx").run(["logits"], inputs)
         else:
             exact = {"INFERENCE_PRECISION_HINT": "f32"}
-            logits = ov.Core().compile_model(tmp_path / "model.xml", "CPU", exact)(inputs)["logits"]
+            logits = core.compile_model(tmp_path / "model.xml", "CPU", exact)(inputs)["logits"]
         expected = network(torch.from_numpy(inputs["pixel_values"])).logits.detach().numpy()
         np.testing.assert_allclose(logits, expected, atol=1e-4)
         assert described["input"]["shape"] == ["batch", *inputs["pixel_values"].shape[1:]]

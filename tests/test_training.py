@@ -172,7 +172,6 @@ main()
 """
 
 
-@pytest.mark.own_process
 def test_a_killed_run_resumes_to_the_same_weights(train, genimage, tmp_path):
     options = [*QUICK, "--set=model.backbone_args.drop_path_rate=0.3", "--checkpoint-seconds=0"]
     train(tmp_path / "whole", *options)

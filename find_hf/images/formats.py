@@ -103,9 +103,7 @@ class _JpegXl(ImageFile.ImageFile):
 
     def load(self) -> Any:
         if self._im is None:
-            # Not `pylibjxl.decode`: its shared pool would keep threads running after the file is read.
-            with pylibjxl.JXL(pool_size=1, idle_timeout=86_400) as codec:
-                self.im = Image.fromarray(codec.decode(self._data)).im
+            self.im = Image.fromarray(pylibjxl.decode(self._data)).im
         return Image.Image.load(self)
 
 

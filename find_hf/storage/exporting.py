@@ -90,7 +90,8 @@ def _to_onnx(network: nn.Module, example: torch.Tensor, folder: Path) -> None:
 
 
 def _to_openvino(network: nn.Module, example: torch.Tensor, folder: Path) -> None:
-    from .tracing import ov, trace
+    from .runtime import ov
+    from .tracing import trace
 
     graph = trace(network, (example,), [[-1, *example.shape[1:]]])
     graph.input().set_names({"pixel_values"})

@@ -7,9 +7,7 @@ import torch
 from torch import nn
 
 from ..errors import ConversionError
-from .no_telemetry import import_quietly
-
-ov = import_quietly("openvino")
+from .runtime import ov
 
 
 @torch.no_grad()

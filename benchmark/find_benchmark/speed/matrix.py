@@ -6,8 +6,6 @@ from functools import partial
 import numpy as np
 import torch
 
-from find_hf.storage.no_telemetry import import_quietly
-
 from .timing import Task, measure, repeat
 
 
@@ -31,7 +29,8 @@ def matrix_rate(device: torch.device, precision: str, seconds: float) -> float:
 
 
 def _in_openvino(left: np.ndarray, right: np.ndarray, integers: bool) -> Callable[[], object]:
-    ov = import_quietly("openvino")
+    from find_hf.storage.runtime import core, ov
+
     ops = ov.opset13
     parameter = ops.parameter(left.shape, np.float32)
     factors = [parameter, ops.constant(right)]
@@ -46,5 +45,5 @@ def _in_openvino(left: np.ndarray, right: np.ndarray, integers: bool) -> Callabl
         "INFERENCE_NUM_THREADS": torch.get_num_threads(),
         "ENABLE_CPU_PINNING": False,
     }
-    request = ov.Core().compile_model(graph, "CPU", settings).create_infer_request()
+    request = core.compile_model(graph, "CPU", settings).create_infer_request()
     return partial(request.infer, [left], share_inputs=True, share_outputs=True)

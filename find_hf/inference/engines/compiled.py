@@ -20,11 +20,10 @@ from ...model.regions_find import Layout
 from ...model.views_find import Views
 from ...storage.cache import entry_for, filling, is_intact
 from ...storage.locating import StoredModel
-from ...storage.no_telemetry import import_quietly
+from ...storage.runtime import core, ov
 from .base import Inputs, Output, usable_cores
 from .converted import EXACT, GRAPH_FILE, HEAD_FILE, SETTINGS_FILE, SOURCES
 
-ov = import_quietly("openvino")
 logger = logging.getLogger(__name__)
 _NO_FLOOR = np.zeros(1, np.float32)
 
@@ -60,9 +59,8 @@ class OpenVinoEngine:
     runtime, device, overlaps = "openvino", "cpu", True
 
     def __init__(self, model: StoredModel, precision: str = "auto", batch_size: int | None = None) -> None:
-        self._core = ov.Core()
         # Not its list of capabilities, which names bf16 also on processors where OpenVINO would not choose it.
-        native = "bf16" if self._core.get_property("CPU", "INFERENCE_PRECISION_HINT") == ov.Type.bf16 else "fp32"
+        native = "bf16" if core.get_property("CPU", "INFERENCE_PRECISION_HINT") == ov.Type.bf16 else "fp32"
         self.precision = native if precision == "auto" else precision
         if self.precision == "bf16" != native:
             raise ConversionError("OpenVINO has no bf16 on this processor.")
@@ -107,8 +105,8 @@ class OpenVinoEngine:
         self._head = load_file(entry / HEAD_FILE)
         threads = min(int(os.environ.get("OMP_NUM_THREADS", "").partition(",")[0] or usable_cores()), usable_cores())
         threads = 1 if _after_fork.is_child else threads
-        self._graph = self._core.compile_model(
-            self._core.read_model(entry / GRAPH_FILE),
+        self._graph = core.compile_model(
+            core.read_model(entry / GRAPH_FILE),
             "CPU",
             {
                 **self._floats,

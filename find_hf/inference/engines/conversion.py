@@ -25,7 +25,8 @@ from ...model.image_processing_find import FindImageProcessor
 from ...storage.loading import load_model
 from ...storage.locating import StoredModel
 from ...storage.no_telemetry import import_quietly
-from ...storage.tracing import ov, trace
+from ...storage.runtime import core, ov
+from ...storage.tracing import trace
 from ..optimising import fold_normalisation, prepare_for_inference
 from .converted import EXACT, GRAPH_FILE, HEAD_FILE, SETTINGS_FILE
 
@@ -56,11 +57,11 @@ def convert(stored: StoredModel, output: Path, weight_bits: int | None) -> None:
     floats = output / ("floats.xml" if weight_bits else GRAPH_FILE)
     examples, head, expected = _write_floats(stored, output, floats)
     gc.collect()  # PyTorch's copy of the weights goes before OpenVINO makes its own.
-    found = ov.Core().compile_model(floats, "CPU", EXACT)(examples[1])[0]
+    found = core.compile_model(floats, "CPU", EXACT)(examples[1])[0]
     if not torch.allclose(head(torch.from_numpy(found)), expected, atol=1e-3, rtol=1e-3):
         raise ConversionError("OpenVINO gives other scores for this model than PyTorch does.")
     if weight_bits:
-        graph = ov.Core().read_model(floats, config={"ENABLE_MMAP": False})
+        graph = core.read_model(floats, config={"ENABLE_MMAP": False})
         for suffix in (".xml", ".bin"):
             floats.with_suffix(suffix).unlink()
         ov.save_model(_quantize(graph, examples, weight_bits), output / GRAPH_FILE, compress_to_fp16=False)
