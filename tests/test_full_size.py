@@ -1,6 +1,6 @@
 """Counts on a mock of the GenImage mirror at its real size. Its images are zeros that are never held in memory.
 
-One generator has 324,000 training rows and 12,000 test rows. GENIMAGE_MOCK_GENERATORS=8 runs all 2.7 million.
+One generator has 324,000 training rows and 12,000 test rows. GENIMAGE_MOCK_FULL=1 runs all 2.7 million.
 """
 
 import bisect
@@ -18,7 +18,7 @@ from find_hf.data.names import GENIMAGE
 from find_hf.data.shards import PINNED
 
 REPO = "nebula/GenImage-arrow"
-GENERATORS = list(GENIMAGE)[: int(os.environ.get("GENIMAGE_MOCK_GENERATORS", 1))]
+GENERATORS = list(GENIMAGE)[: 8 if os.environ.get("GENIMAGE_MOCK_FULL") else 1]
 ZEROS = pa.py_buffer(mmap.mmap(-1, 2**29))
 
 
