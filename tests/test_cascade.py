@@ -5,12 +5,13 @@ import json
 import numpy as np
 import pytest
 import torch
+from cascades import PICTURES, cascade
 from helpers import TINY, TINY_ARGS, picture, write_classes
 from transformers import AutoModel, pipeline
 
 from find_hf import Detector, NoiseAugmentingCollator
 from find_hf.backbones import build_find
-from find_hf.model.heads_find import CascadeHead, Hidden, combine
+from find_hf.model.heads_find import CascadeHead, combine
 from find_hf.model.tokens_find import through
 from find_hf.recipes.probe import ProbeSettings
 from find_hf.storage.runtime import core
@@ -19,26 +20,6 @@ from find_hf.training.probe.fit import fit_heads
 from find_hf.training.probe.logistic import standardise
 from find_hf.training.probe.planning import Role
 from find_hf.training.probe.teaching import remember, teach
-
-PICTURES = [picture(seed, (70 + 9 * seed, 60)) for seed in range(12)]
-
-
-def cascade():
-    """Four stages, with exits at which a third of `PICTURES` leaves, and then some more."""
-    torch.manual_seed(0)
-    options = {"cascade": True, "native_crop": True}
-    model, processor = build_find(pretrained=False, backbone_args=TINY_ARGS | {"depth": 4}, **options)
-    model.config.cascade["sizes"] = {"rank": 4, "units": 8}
-    model.head.hidden = Hidden(model.head.widths, 4, 8)
-    model.head.hidden.axes.random_(-127, 128)
-    with torch.no_grad():
-        for parameter in model.eval().parameters():
-            if parameter.ndim > 1:
-                parameter.normal_(std=0.3)
-        features = model.features(processor(PICTURES, return_tensors="pt").pixel_values)
-        for stage in range(3):
-            model.head.bounds[stage] = model.head.margin(stage, features).quantile(torch.tensor([0.3, 0.7]))
-    return model, processor
 
 
 @pytest.fixture(scope="module")
@@ -58,6 +39,24 @@ def test_exits_save_work_and_a_score_depends_on_its_image_alone(saved):
     whole, crop = seen
     assert 0 < crop < whole < len(pixels)
     torch.testing.assert_close(torch.cat([model(one[None]).logits for one in pixels]), expected, atol=1e-4, rtol=0)
+
+
+def test_a_compiled_model_keeps_its_exits_and_its_graphs_serve_every_batch_size(saved, monkeypatch):
+    """The graphs are traced and then run as they are, since generating their code takes minutes."""
+    graphs, seen, compile = [], [], torch.compile
+
+    def backend(graph, _):
+        graphs.append(graph)
+        return lambda *inputs: (outputs := graph.forward(*inputs), seen.append(len(outputs[0])))[0]
+
+    monkeypatch.setattr(torch, "compile", lambda part, **options: compile(part, **options, backend=backend))
+    detector = Detector.load(saved[0], device="cpu", precision="fp32", batch_size=12, compile=True)
+    expected = saved[2].softmax(1)[:, 1].tolist()
+    assert list(detector.score_many(PICTURES)) == pytest.approx(expected, abs=1e-4)
+    assert seen[0] == 12 > seen[-1]
+    for count in range(1, 12):
+        assert list(detector.score_many(PICTURES[:count])) == pytest.approx(expected[:count], abs=1e-4)
+    assert len(graphs) <= 3
 
 
 @pytest.mark.parametrize("args", [{}, {"qkv_bias": False}, {"qk_norm": True}, {"init_values": 0.5}])

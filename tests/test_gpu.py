@@ -1,10 +1,12 @@
 """The CUDA paths. They are skipped without a GPU."""
 
 import json
+import statistics
 
 import pytest
 import torch
-from helpers import TINY, json_lines, picture, python, tiny_find, weights
+from cascades import PICTURES, cascade
+from helpers import TINY, json_lines, picture, python, tiny_find, weights, write_classes
 
 from find_hf import Detector, NoiseAugmentingCollator
 from find_hf.collator import Crops
@@ -23,6 +25,21 @@ def test_overlapped_batches_keep_order_and_scores(precision, compile, tolerance)
     detector = Detector.of(*tiny_find(), device="cuda", precision=precision, batch_size=16, compile=compile)
     scores = list(detector.score_many([*images[:40], b"", *images[40:]]))
     assert isinstance(scores.pop(40), ImageError) and scores == pytest.approx(expected, abs=tolerance)
+
+
+@pytest.mark.parametrize("compile", [False, True])
+def test_early_exits_give_the_cpus_scores(compile):
+    expected = list(Detector.of(*cascade(), device="cpu", precision="fp32").score_many(PICTURES))
+    detector = Detector.of(*cascade(), device="cuda", precision="fp32", batch_size=7, compile=compile)
+    assert list(detector.score_many(PICTURES * 3)) == pytest.approx(expected * 3, abs=1e-3)
+
+
+def test_the_default_recipe_trains(cli, tmp_path):
+    data = write_classes(tmp_path / "data", 30, 30)
+    done = cli("find-hf", "train", "--data", data, "--output", tmp_path / "model", "--device=cuda", *TINY)
+    assert done.code == 0, done.err
+    real, generated = (Detector.load(tmp_path / "model").score_many(data.glob(f"{n}/*")) for n in ("nature", "ai"))
+    assert statistics.median(real) < 0.5 < statistics.median(generated)
 
 
 def test_noise_is_made_on_the_device():

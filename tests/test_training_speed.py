@@ -63,19 +63,17 @@ def test_the_gpu_script_names_a_failed_step_and_keeps_no_stale_result(tmp_path):
     """With stand-ins for the programs that need a GPU."""
     programs = {
         "python": "echo passed",
-        "find-bench": '[[ "$*" != *channels-last* ]] && echo "$*"',
+        "find-bench": '[[ "$*" != *channels-last* ]] && echo "$*" > "$3"',
         "timeout": f'echo $(($2 + $3)) >> "{tmp_path}/limits"; exec "${{@:4}}"',
     }
     for name, text in programs.items():
         (tmp_path / name).write_text(f"#!/usr/bin/env bash\n{text}\n")
         (tmp_path / name).chmod(0o755)
-    (tmp_path / "training-compiled.json").write_text("stale")
-    environment = os.environ | {"PATH": f"{tmp_path}{os.pathsep}{os.environ['PATH']}", "OUTPUT": str(tmp_path)}
+    (output := tmp_path / "gpu.jsonl").write_text("stale")
+    environment = os.environ | {"PATH": f"{tmp_path}{os.pathsep}{os.environ['PATH']}", "OUTPUT": str(output)}
     script = Path(__file__).parents[1] / "benchmark/results/gpu.sh"
     done = subprocess.run(["bash", script], env=environment, capture_output=True, text=True)
-    assert done.returncode == 1 and done.stderr.endswith(": training-compiled\n")
-    assert (tmp_path / "tests.txt").read_text() == "passed\n" and "--compile" in (
-        tmp_path / "paper-compiled.txt"
-    ).read_text()
-    assert not (tmp_path / "training-compiled.json").exists()
+    assert done.returncode == 1 and done.stderr.endswith(": training_compiled\n") and "passed" in done.stdout
+    records = output.read_text().splitlines()
+    assert len(records) == 5 and all(record.startswith("speed ") for record in records)
     assert sum(map(int, (tmp_path / "limits").read_text().split())) < 590

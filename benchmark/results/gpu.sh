@@ -1,37 +1,41 @@
 #!/usr/bin/env bash
 # The GPU tests and timings. Run it from the repository's root, with nothing else on the GPU.
 # It downloads nothing: the images are drawn here, and the weights are random, which costs the same.
+# But an untrained model never stops early. To time `default` itself, set TESTED to a folder of real files.
 # Each step is stopped at its limit, and the limits add up to under ten minutes.
-# Arguments go to every `find-bench speed`. OUTPUT names another folder for the results.
+# Arguments choose steps. OUTPUT names another file for the results, which has a line for each timing.
 set -uo pipefail
-output=${OUTPUT:-benchmark/results/gpu}
-export HF_HUB_OFFLINE=1
+output=${OUTPUT:-benchmark/results/speed/gpu.jsonl}
 
 if ! python -c 'import sys, torch; sys.exit(not torch.cuda.is_available())'; then
     echo "PyTorch finds no CUDA device." >&2
     exit 2
 fi
-mkdir -p "$output" || exit 2
-failed=()
+: >"$output" && record=$(mktemp) || exit 2
+trap 'rm -f "$record"' EXIT
 
-# step NAME SECONDS COMMAND...: what the command prints is kept as NAME.txt. An earlier run's result never stands in.
-step() {
-    rm -f "$output/$1.json"
-    timeout --kill-after 3 "$2" "${@:3}" | tee "$output/$1.txt" || failed+=("$1")
-}
-extra=("$@")
+within() { timeout --kill-after 3 "$@"; }
 speed() {
-    step "$1" "$2" find-bench speed --device cuda --no-pretrained --seconds 1 --repeats 3 --process-repeats 0 \
-        --output "$output/$1.json" "${@:3}" ${extra[@]+"${extra[@]}"}
+    within "$1" find-bench speed --output "$record" --device cuda --seconds 1.5 --process-repeats 0 "${@:2}" &&
+        cat "$record" >>"$output"
 }
+detector=(--recipe robust --no-pretrained)
+[ -z "${TESTED:-}" ] || detector=(--model default --images "$TESTED")
 
-step tests 170 env -u HF_HUB_OFFLINE python -m pytest -q -rs -k gpu tests/test_gpu.py tests/test_detector.py
-speed paper 55 --recipe paper --batch-size 256 --precision fp32 bf16
-speed paper-compiled 85 --recipe paper --batch-size 256 --compile
-speed robust-compiled 85 --recipe robust --batch-size 256 --compile
-speed training 45 --of training
-speed training-compiled 120 --of training --compile --channels-last
+tests() { within 120 python -m pytest -q -rs -n 4 -k gpu tests/test_gpu.py tests/test_detector.py; }
+default() { speed 60 "${detector[@]}" --batch-size 512; }
+default_compiled() { speed 85 "${detector[@]}" --batch-size 512 --compile; }
+paper_compiled() { speed 85 --recipe paper --no-pretrained --batch-size 512 --compile; }
+training() { speed 50 --of training --no-pretrained; }
+training_compiled() { speed 120 --of training --no-pretrained --compile --channels-last; }
+paper() { speed 40 --recipe paper --no-pretrained --batch-size 512; }
+# Only on request, since it would not fit in the ten minutes.
+table2() { speed 400 --method find dire lare2 --no-pretrained --batch-size 96 --repeats 2; }
 
+failed=()
+for step in ${@:-tests default default_compiled paper paper_compiled training training_compiled}; do
+    $step || failed+=("$step")
+done
 if ((${#failed[@]})); then
     echo "Failed, or ran out of time: ${failed[*]}" >&2
     exit 1

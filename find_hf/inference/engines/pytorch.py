@@ -52,7 +52,13 @@ class TorchEngine:
         if isinstance(processor, FindImageProcessor):
             self._normalise = fold_normalisation(model.float().to(self._device), processor)
         self.model: Any = prepare_for_inference(model, self._device, self.precision)
-        self._compiled = torch.compile(self._forward, dynamic=False) if compile else None
+        self._compiled = None
+        if compile and self.config.get("cascade"):
+            # The batch shrinks at each exit, which one graph cannot do. The blocks share a graph for any batch size.
+            for block in self.model.backbone.blocks:
+                block.compile()
+        elif compile:
+            self._compiled = torch.compile(self._forward, dynamic=False)
         self._copy_stream = torch.cuda.Stream(self._device) if self._device.type == "cuda" else None
         self.overlaps = self._copy_stream is not None
 
