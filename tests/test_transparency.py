@@ -4,12 +4,13 @@ import zlib
 
 import numpy as np
 import pytest
-from helpers import picture
+from helpers import picture, stock_vit
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image, PngImagePlugin
+from PIL import ExifTags, Image, PngImagePlugin
+from transformers import pipeline
 
-from find_hf import FindImageProcessor
+from find_hf import Detector, FindImageProcessor
 from find_hf.images import encode, open_image
 from find_hf.model.pixels_find import from_array, was_wholly_transparent
 
@@ -123,3 +124,26 @@ def test_the_processor_does_not_see_under_transparency():
     one, other = cut_out(COLOUR), cut_out(keyed(COLOUR, 7))
     for images in (other, from_array(np.asarray(other))):
         assert np.array_equal(processor(images).pixel_values, processor(one).pixel_values)
+
+
+def test_the_pipeline_scores_a_file_as_detect_does(tiny_model, tmp_path):
+    turned = Image.Exif()
+    turned[ExifTags.Base.Orientation] = 6
+    files = [data for data, _ in KINDS.values() if isinstance(data, bytes)] + [encode(DEEP, "PNG")]
+    files += [encode(COLOUR, format, exif=turned) for format in ("JPEG", "TIFF", "WEBP")]
+    paths = [tmp_path / str(number) for number in range(len(files))]
+    for path, data in zip(paths, files, strict=True):
+        path.write_bytes(data)
+    expected = pytest.approx(list(Detector.load(tiny_model, precision="fp32").score_many(paths)), abs=1e-5)
+    classify = pipeline("image-classification", model=str(tiny_model), device="cpu")
+    for form in (str, Image.open):
+        rows = classify([form(path) for path in paths], batch_size=4)
+        assert [{row["label"]: row["score"] for row in own}["generated"] for own in rows] == expected
+    extract = pipeline("image-feature-extraction", model=str(tiny_model), device="cpu")
+    assert extract(cut_out(COLOUR), pool=True) == extract(cut_out(keyed(COLOUR, 7)), pool=True)
+
+
+def test_other_models_pipelines_are_unchanged():
+    model, processor = stock_vit("cat", "dog")
+    classify = pipeline("image-classification", model=model, image_processor=processor, device="cpu")
+    assert classify(cut_out(COLOUR)) == classify(COLOUR) != classify(open_image(cut_out(COLOUR)))

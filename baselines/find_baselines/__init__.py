@@ -1,5 +1,7 @@
 """The published detectors that FIND is compared with. Importing this package registers them with the Auto classes."""
 
+from find_hf.storage import pipelines  # noqa: F401
+
 from . import cnnspot, dire, f3net, fatformer, ferretnet, gramnet, lare2, npr, rine, spec, univfd
 
 __all__ = ["cnnspot", "dire", "f3net", "fatformer", "ferretnet", "gramnet", "lare2", "npr", "rine", "spec", "univfd"]
