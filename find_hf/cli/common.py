@@ -64,8 +64,6 @@ def run_app(app: typer.Typer, name: str, arguments: Sequence[str] | None = None)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-    # glibc hands freed blocks of this size back at once. It may keep Pillow's usual 16 MB, for a whole large image.
-    os.environ.setdefault("PILLOW_BLOCK_SIZE", "64m")
     handler = logging.StreamHandler()
     for package in ("find_hf", "find_benchmark"):
         logger = logging.getLogger(package)

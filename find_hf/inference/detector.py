@@ -5,7 +5,7 @@ import math
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import contextmanager
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -29,6 +29,8 @@ LazySource = ImageSource | Callable[[], ImageSource]
 Sketcher = Callable[[Image.Image], Any]
 
 _LARGE_PIXELS = 30_000_000
+# glibc gives freed blocks of this size back at once. Pillow's usual ones are faster, but it may keep an image's worth.
+_LARGE_BLOCK = 64 * 2**20
 _one_large_image = threading.Lock()
 
 
@@ -178,9 +180,19 @@ class Detector:
         return Examined(assessment, prepared, output.evidence)
 
 
-def one_large_at_a_time(image: Image.Image) -> AbstractContextManager[Any]:
+@contextmanager
+def one_large_at_a_time(image: Image.Image) -> Iterator[None]:
     """To hold while an image is decoded and worked on, so that memory does not grow with the number of threads."""
-    return _one_large_image if image.width * image.height > _LARGE_PIXELS else nullcontext()
+    if image.width * image.height <= _LARGE_PIXELS:
+        yield
+        return
+    with _one_large_image:
+        usual = Image.core.get_block_size()
+        Image.core.set_block_size(max(usual, _LARGE_BLOCK))
+        try:
+            yield
+        finally:
+            Image.core.set_block_size(usual)
 
 
 def _unpickle(load: Callable[[], Detector], fingerprint: str) -> Detector:

@@ -16,7 +16,7 @@ from stored import store
 from find_hf import Detector
 from find_hf.data.names import GENIMAGE
 from find_hf.images import encode
-from find_hf.inference.detector import one_large_at_a_time
+from find_hf.inference.detector import _one_large_image
 
 METHOD = ["--method=find", *QUICK, "--epochs=2", "--track=raw"]
 REPO = ("dataset", "user/board")
@@ -70,10 +70,13 @@ def test_a_track_waits_its_turn_for_a_very_large_image(tiny_model, monkeypatch):
     row, decoded, load = {"image": encode(picture(), "JPEG"), "label": 0, "id": "a"}, [], Image.Image.load
     detector = Detector.load(tiny_model, precision="fp32", runtime="torch")
 
-    lock = one_large_at_a_time(picture())
-    monkeypatch.setattr(Image.Image, "load", lambda image: decoded.append(lock.locked()) or load(image))
+    def state():
+        return _one_large_image.locked(), Image.core.get_block_size()
+
+    before = state()
+    monkeypatch.setattr(Image.Image, "load", lambda image: decoded.append(state()) or load(image))
     TRACKS["resaved"].apply(row)
-    assert decoded and all(decoded)
+    assert set(decoded) == {(True, 64 * 2**20)} and state() == before
     assert len(list(detector.score_many([lambda: TRACKS["matched"].apply(row, 32)] * 4))) == 4
 
 
