@@ -6,12 +6,12 @@ tested=${TESTED:-data/corpus-test} rivals=${RIVALS:-models}
 [ -d "$tested" ] || find-bench corpus "$tested" --split test
 speed() { find-bench speed --output "benchmark/results/speed/$1.json" "${@:2}"; }
 
-default() { speed default --images "$tested" --model default --precision auto fp32 int8 --seconds 7 --process-repeats 1; }
+default() { speed default --images "$tested" --model default --precision auto fp32 int8 --seconds 15 --process-repeats 1; }
 avx2() { # A processor without bf16, or this one with everything after AVX2 switched off.
     ONEDNN_MAX_CPU_ISA=AVX2 ATEN_CPU_CAPABILITY=avx2 MKL_ENABLE_INSTRUCTIONS=AVX2 \
         speed avx2 --images "$tested" --model default --precision fp32 --seconds 7 --process-repeats 0
 }
-rivals() { speed rivals --images "$tested" --model default "$rivals"/{univfd,rine,ferretnet} --precision bf16 --seconds 2 --repeats 2 --process-repeats 0; }
+rivals() { speed rivals --images "$tested" --model default "$rivals"/{univfd,rine,ferretnet} --precision bf16 --seconds 5 --process-repeats 0; }
 training() { speed training --of training --seconds 6; }
 harness() { speed harness --of harness --repeats 2; }
 table2() { speed table2 --method find dire lare2 --repeats 2 --process-repeats 0; }

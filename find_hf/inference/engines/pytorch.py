@@ -55,7 +55,7 @@ class TorchEngine:
         self._compiled = None
         if compile and self.config.get("cascade"):
             # The batch shrinks at each exit, which one graph cannot do. The blocks share a graph for any batch size.
-            for block in self.model.backbone.blocks:
+            for block in model.get_submodule("backbone.blocks").children():
                 block.compile()
         elif compile:
             self._compiled = torch.compile(self._forward, dynamic=False)
