@@ -72,8 +72,18 @@ def test_links_lead_somewhere():
 
 
 def test_each_row_of_speed_is_a_stored_measurement(printed):
-    records = [json.loads(path.read_text()) for path in (ROOT / "benchmark/results/speed").glob("*.json")]
-    output = markdown_tables([table for record in records for table in speed_tables(record)])
-    output += printed(commands("docs/speed.md", "table|agreement"))
+    lines = [line for path in (ROOT / "benchmark/results/speed").iterdir() for line in path.read_text().splitlines()]
+    output = markdown_tables([table for line in lines for table in speed_tables(json.loads(line))])
+    output += printed(commands("docs/speed.md", "table|agreement")) + accuracy_against_speed(printed)
     rows = figures(re.split(r"\n#+ Published", text_of("docs/speed.md"))[0])
     assert len(rows) > 5 and [row for row in rows if row not in output] == []
+
+
+def accuracy_against_speed(printed):
+    def cells(text):
+        return [row.strip("| ").split(" | ") for row in figures(text)]
+
+    record = json.loads((ROOT / "benchmark/results/speed/rivals.json").read_text())
+    rates = {row[0].partition(",")[0]: row[5:7] for row in cells(markdown_tables(list(speed_tables(record))))}
+    scored = cells(printed([["table", "benchmark/results/rivals.parquet", "--table=summary"]]))
+    return "".join(f"| {' | '.join([row[0], row[1], row[7], *rates.get(row[0].lower(), [])])} |\n" for row in scored)
