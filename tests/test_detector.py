@@ -90,6 +90,28 @@ def test_a_detector_that_has_scored_works_in_other_processes(tiny_model, tmp_pat
     python("-c", MAPPED, tiny_model, *tmp_path.iterdir())
 
 
+FORKED = """
+import gc, os, signal, sys
+os.register_at_fork(after_in_child=lambda: signal.alarm(120))
+os.environ["OMP_NUM_THREADS"] = "2"
+from find_hf import Detector
+
+detector = Detector.load(sys.argv[1], runtime="openvino", precision="fp32")
+list(detector.score_many(sys.argv[2:]))
+for _ in ("with the detector", "without it"):
+    if os.fork() == 0:
+        sys.exit()
+    assert os.wait()[1] == 0
+    detector = None
+    gc.collect()
+"""
+
+
+def test_a_forked_child_ends_cleanly(tiny_model, tmp_path):
+    IMAGES[0].save(tmp_path / "a.png")
+    python("-c", FORKED, tiny_model, *[tmp_path / "a.png"] * 8)
+
+
 def test_a_pickle_is_small_and_follows_the_weights(tmp_path):
     detector = Detector.load(save_tiny_model(tmp_path), precision="fp32")
     before, expected = pickle.dumps(detector), detector.score(IMAGES[0])

@@ -20,7 +20,7 @@ from ...model.regions_find import Layout
 from ...model.views_find import Views
 from ...storage.cache import entry_for, filling, is_intact
 from ...storage.locating import StoredModel
-from ...storage.runtime import core, ov
+from ...storage.runtime import core, never_free, ov
 from .base import Inputs, Output, usable_cores
 from .converted import EXACT, GRAPH_FILE, HEAD_FILE, SETTINGS_FILE, SOURCES
 
@@ -40,11 +40,10 @@ class _AfterFork:
 
     def __init__(self) -> None:
         self.engines: WeakSet[OpenVinoEngine] = WeakSet()
-        self.inherited: list[dict[str, Any]] = []
         self.is_child = False
 
     def __call__(self) -> None:
-        self.inherited += [dict(vars(engine)) for engine in self.engines]
+        never_free([dict(vars(engine)) for engine in self.engines])
         self.is_child = True
 
 
