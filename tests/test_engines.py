@@ -113,6 +113,7 @@ INTERRUPTED = """
 import gc, signal, sys
 from find_hf import Detector
 
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job inherits it as ignored.
 detectors = [Detector.load(sys.argv[1], runtime="openvino", precision=precision) for precision in ("fp32", "int8")]
 while detectors:
     del detectors[0]
