@@ -8,7 +8,6 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
-import numpy as np
 import pytest
 import torch
 from helpers import picture, python, save_tiny_model, stock_vit, tiny_find
@@ -202,12 +201,6 @@ def test_tf32_is_off_while_a_model_scores():
     detector.engine.model.register_forward_hook(lambda *_: seen.append(torch.backends.cudnn.allow_tf32))
     detector.score(IMAGES[0])
     assert seen == [False] and torch.backends.cudnn.allow_tf32
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
-def test_fp32_on_a_gpu_equals_the_cpu():
-    found = [list(Detector.of(*tiny_find(), precision="fp32", device=d).score_many(IMAGES)) for d in ("cpu", "cuda")]
-    np.testing.assert_allclose(*found, atol=1e-5)
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a G
 
 
 @pytest.mark.parametrize(
-    ("precision", "compile", "tolerance"), [("fp32", False, 1e-4), ("bf16", False, 0.03), ("bf16", True, 0.03)]
+    ("precision", "compile", "tolerance"), [("fp32", False, 1e-5), ("bf16", False, 0.03), ("bf16", True, 0.03)]
 )
 def test_overlapped_batches_keep_order_and_scores(precision, compile, tolerance):
     images = [picture(seed) for seed in range(150)]

@@ -16,13 +16,13 @@ trap 'rm -f "$record"' EXIT
 
 within() { timeout --kill-after 3 "$@"; }
 speed() {
-    within "$1" find-bench speed --output "$record" --device cuda --seconds 1.5 --process-repeats 0 "${@:2}" &&
+    within "$1" find-bench speed --output "$record" --device cuda --seconds 1 --process-repeats 0 "${@:2}" &&
         cat "$record" >>"$output"
 }
 detector=(--recipe robust --no-pretrained)
 [ -z "${TESTED:-}" ] || detector=(--model default --images "$TESTED")
 
-tests() { within 120 python -m pytest -q -rs -n 4 -k gpu tests/test_gpu.py tests/test_detector.py; }
+tests() { within 120 python -m pytest -q -rs -n 4 tests/test_gpu.py; }
 default() { speed 60 "${detector[@]}" --batch-size 512; }
 default_compiled() { speed 85 "${detector[@]}" --batch-size 512 --compile; }
 paper_compiled() { speed 85 --recipe paper --no-pretrained --batch-size 512 --compile; }

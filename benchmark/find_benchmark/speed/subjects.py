@@ -25,6 +25,8 @@ from .timing import Task, now, repeat
 
 STOCK = "stock ViT-B/16 pipeline"
 _VARIED_IMAGES = 64
+# The pipeline decodes one file at a time, so larger batches only make each repeat longer.
+_PIPELINE_BATCH = 32
 _STOCK_PROCESS = """
 import sys, transformers
 print(transformers.pipeline("image-classification", model=sys.argv[1], device=sys.argv[2])(sys.argv[3]), flush=True)
@@ -62,12 +64,13 @@ def stock_subject(files: Sequence[str], folder: Path, device: torch.device, batc
     processor.save_pretrained(folder)
     classify = pipeline("image-classification", model=model, image_processor=processor, device=device)
     pixels, turns = torch.randn(batch_size, 3, 224, 224, device=device), cycle(files)
+    piped = min(batch_size, _PIPELINE_BATCH)
     return Subject(
         STOCK,
         "torch",
         "fp32",
         Task(partial(repeat, partial(model, pixels), batch_size), batch_size),
-        Task(lambda count: classify(list(islice(turns, count)), batch_size=batch_size), batch_size),
+        Task(lambda count: classify(list(islice(turns, count)), batch_size=piped), piped),
         count_operations(partial(model, pixels[:1])),
         [sys.executable, "-c", _STOCK_PROCESS, str(folder), str(device)],
     )
@@ -94,9 +97,10 @@ def detector_subject(name: str, folder: Path, files: Sequence[str], **options: A
         waiting[-1]()
 
     try:
-        rows = [detector.prepare(file).inputs for file in islice(cycle(files), size * batch_count)]
+        distinct = [detector.prepare(file).inputs for file in files[: size * batch_count]]
     except ImageError as error:
         raise UsageError(f"An image cannot be timed: {error}") from error
+    rows = list(islice(cycle(distinct), size * batch_count))
     groups = [rows[start : start + size] for start in range(0, len(rows), size)]
     batches = cycle(groups)
     shares: list[float] = []
