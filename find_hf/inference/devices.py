@@ -61,6 +61,17 @@ def without_tf32() -> Iterator[None]:
             backend.allow_tf32 = True
 
 
+@contextmanager
+def without_cudnn_attention() -> Iterator[None]:
+    """cuDNN plans anew for each batch size, which takes longer than the batch. Early exits give ever new sizes."""
+    was_enabled = torch.backends.cuda.cudnn_sdp_enabled()
+    torch.backends.cuda.enable_cudnn_sdp(False)
+    try:
+        yield
+    finally:
+        torch.backends.cuda.enable_cudnn_sdp(was_enabled)
+
+
 def _has_kernels(device: torch.device) -> bool:
     """Asked of the build and not tried, since running a kernel would take memory on the first GPU in every process."""
     if device.type != "cuda" or torch.version.hip:

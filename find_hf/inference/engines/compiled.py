@@ -22,7 +22,8 @@ from ...storage.cache import entry_for, filling, is_intact
 from ...storage.locating import StoredModel
 from ...storage.runtime import core, never_free, ov
 from .base import Inputs, Output, usable_cores
-from .converted import EXACT, GRAPH_FILE, HEAD_FILE, SETTINGS_FILE, SOURCES
+from .converted import GRAPH_FILE, HEAD_FILE, SETTINGS_FILE, SOURCES
+from .precisions import choose_precision, has_vnni, settings_for
 
 logger = logging.getLogger(__name__)
 _NO_FLOOR = np.zeros(1, np.float32)
@@ -58,16 +59,9 @@ class OpenVinoEngine:
     runtime, device, overlaps = "openvino", "cpu", True
 
     def __init__(self, model: StoredModel, precision: str = "auto", batch_size: int | None = None) -> None:
-        # Not its list of capabilities, which names bf16 also on processors where OpenVINO would not choose it.
-        native = "bf16" if core.get_property("CPU", "INFERENCE_PRECISION_HINT") == ov.Type.bf16 else "fp32"
-        self.precision = native if precision == "auto" else precision
-        if self.precision == "bf16" != native:
-            raise ConversionError("OpenVINO has no bf16 on this processor.")
-        self._floats = EXACT if "fp32" in (self.precision, native) else {"INFERENCE_PRECISION_HINT": "bf16"}
-
-        # Without VNNI, which every processor with bf16 has, sums of products of full bytes overflow.
-        self._weight_bits = (8 if native == "bf16" else 7) if self.precision == "int8" else None
-
+        self.precision = choose_precision(precision, model)
+        # Without VNNI, sums of products of full bytes overflow.
+        self._weight_bits = (8 if has_vnni() else 7) if self.precision == "int8" else None
         self._model = model
         self._open()
         self.batch_size = batch_size or max(4, self._streams)
@@ -108,7 +102,7 @@ class OpenVinoEngine:
             core.read_model(entry / GRAPH_FILE),
             "CPU",
             {
-                **self._floats,
+                **settings_for(self.precision),
                 "NUM_STREAMS": str(min(threads, 16)),
                 "INFERENCE_NUM_THREADS": threads,
                 "ENABLE_CPU_PINNING": False,

@@ -1,10 +1,7 @@
 """Converting a FIND model for `OpenVinoEngine`, and checking the result against PyTorch."""
 
-import contextlib
 import gc
 import json
-import logging
-import sys
 from collections.abc import Iterator
 from copy import deepcopy
 from pathlib import Path
@@ -22,13 +19,15 @@ from ...images.augment import add_grain
 from ...images.photographs import photograph
 from ...model.heads_find import CascadeHead
 from ...model.image_processing_find import FindImageProcessor
+from ...model.tokens_find import vit_depth
 from ...storage.loading import load_model
 from ...storage.locating import StoredModel
-from ...storage.no_telemetry import import_quietly
 from ...storage.runtime import core, ov
 from ...storage.tracing import trace
 from ..optimising import fold_normalisation, prepare_for_inference
-from .converted import EXACT, GRAPH_FILE, HEAD_FILE, SETTINGS_FILE
+from .converted import GRAPH_FILE, HEAD_FILE, SETTINGS_FILE
+from .precisions import settings_for
+from .quantising import balance, round_weights, round_weights_and_inputs
 
 
 class _FromBytes(nn.Module):
@@ -53,24 +52,31 @@ class _CascadeFromBytes(_FromBytes):
 
 
 def convert(stored: StoredModel, output: Path, weight_bits: int | None) -> None:
-    """With `weight_bits`, 7 or 8, matrix products are in integers."""
+    """With `weight_bits`, 7 or 8, matrix products are in integers. A ViT's weights always get 8."""
     floats = output / ("floats.xml" if weight_bits else GRAPH_FILE)
-    examples, head, expected = _write_floats(stored, output, floats)
+    examples, head, expected, is_vit = _write_floats(stored, output, floats, bool(weight_bits))
     gc.collect()  # PyTorch's copy of the weights goes before OpenVINO makes its own.
-    found = core.compile_model(floats, "CPU", EXACT)(examples[1])[0]
-    if not torch.allclose(head(torch.from_numpy(found)), expected, atol=1e-3, rtol=1e-3):
-        raise ConversionError("OpenVINO gives other scores for this model than PyTorch does.")
+
+    def check(graph: Any, precision: str, tolerance: float) -> None:
+        found = core.compile_model(graph, "CPU", settings_for(precision))(examples[1])[0]
+        if not torch.allclose(head(torch.from_numpy(found)), expected, atol=tolerance, rtol=tolerance):
+            raise ConversionError(f"In {precision}, OpenVINO gives other scores for this model than PyTorch does.")
+
+    check(floats, "fp32", 1e-3)
     if weight_bits:
         graph = core.read_model(floats, config={"ENABLE_MMAP": False})
         for suffix in (".xml", ".bin"):
             floats.with_suffix(suffix).unlink()
-        ov.save_model(_quantize(graph, examples, weight_bits), output / GRAPH_FILE, compress_to_fp16=False)
+        graph = round_weights(graph) if is_vit else round_weights_and_inputs(graph, examples, weight_bits)
+        if is_vit:  # Wide enough for rounding. It catches a faulty kernel, since these differ between processors.
+            check(graph, "int8", 0.5)
+        ov.save_model(graph, output / GRAPH_FILE, compress_to_fp16=False)
 
 
 def _write_floats(
-    stored: StoredModel, output: Path, graph: Path
-) -> tuple[list[list[np.ndarray]], nn.Module, torch.Tensor]:
-    """Returns the fixed examples, the head that follows the graph, and PyTorch's logits for the second example."""
+    stored: StoredModel, output: Path, graph: Path, for_int8: bool
+) -> tuple[list[list[np.ndarray]], nn.Module, torch.Tensor, bool]:
+    """Returns the fixed examples, the head after the graph, PyTorch's logits for the second, and if it is a ViT."""
     model, processor = load_model(stored)
     if type(processor) is not FindImageProcessor:
         raise ConversionError("OpenVINO needs FIND's own image processor.")
@@ -79,36 +85,14 @@ def _write_floats(
     head = nn.Identity() if has_stages else deepcopy(model.head)
     examples = [[processor.views.stack(image), *[np.array([-1], np.float32)] * has_stages] for image in _fixed_images()]
     inputs = tuple(map(torch.from_numpy, examples[1]))
+    expected, is_vit = head(network(*inputs)[0]), bool(vit_depth(model.backbone))
+    if for_int8 and is_vit:
+        balance(model.backbone, lambda: [network(*map(torch.from_numpy, example)) for example in examples])
     ov.save_model(trace(network, inputs, [list(tensor.shape) for tensor in inputs]), graph, compress_to_fp16=False)
     save_file(head.state_dict(), output / HEAD_FILE)
     settings = {"config": model.config.to_dict(), "processor": processor.to_dict()}
     (output / SETTINGS_FILE).write_text(json.dumps(settings))
-    return examples, head, head(network(*inputs)[0])
-
-
-def _quantize(graph: Any, examples: list[list[np.ndarray]], weight_bits: int) -> Any:
-    """Only the layers' products. Rounding the pixels, the attention or the residual sums costs far more accuracy."""
-    nncf = import_quietly("nncf")
-    nncf.set_log_level(logging.ERROR)
-    kept = nncf.IgnoredScope(
-        types=["ScaledDotProductAttention", "Add", "Divide", "Multiply"],
-        patterns=[".*patch_embed", "^aten::linear"],
-        validate=False,
-    )
-    tuning = nncf.AdvancedQuantizationParameters(
-        smooth_quant_alphas=nncf.AdvancedSmoothQuantParameters(matmul=0.5),
-        overflow_fix=nncf.OverflowFix.ENABLE if weight_bits == 7 else nncf.OverflowFix.DISABLE,
-        disable_bias_correction=True,
-    )
-    with contextlib.redirect_stdout(sys.stderr):
-        return nncf.quantize(
-            graph,
-            nncf.Dataset(examples),
-            subset_size=len(examples),
-            model_type=nncf.ModelType.TRANSFORMER,
-            ignored_scope=kept,
-            advanced_parameters=tuning,
-        )
+    return examples, head, expected, is_vit
 
 
 def _fixed_images() -> Iterator[Image.Image]:

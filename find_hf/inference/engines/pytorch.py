@@ -13,7 +13,7 @@ from ...errors import ImageError
 from ...model.image_processing_find import FindImageProcessor
 from ...model.records_find import tie_records
 from ...model.regions_find import Layout
-from ..devices import pick_device, pick_precision, without_tf32
+from ..devices import pick_device, pick_precision, without_cudnn_attention, without_tf32
 from ..optimising import fold_normalisation, prepare_for_inference
 from .base import Inputs, Output
 
@@ -89,7 +89,8 @@ class TorchEngine:
         """Logits, and the evidence if asked, for inputs that are on the device already."""
         count = len(next(iter(inputs.values())))
         if self._compiled is None:
-            return self._forward(inputs, evidence)
+            with without_cudnn_attention():
+                return self._forward(inputs, evidence)
         if count < self.batch_size:  # Another batch size would be compiled anew.
             rows = torch.arange(self.batch_size, device=self._device) % count
             inputs = {name: tensor[rows] for name, tensor in inputs.items()}
