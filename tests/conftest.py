@@ -19,6 +19,8 @@ HUB = LoopbackHub()
 HOME = tempfile.mkdtemp(prefix="find-hf-tests-")
 for name in OUTSIDE:
     os.environ.pop(name, None)
+if not os.environ.get("FIND_HF_TEST_GPU"):  # All but test_gpu.py compare with what a CPU gives, often bit for bit.
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ.update(
     HF_ENDPOINT=HUB.url, HF_HOME=HOME, HF_HUB_DISABLE_XET="1", HF_HUB_DISABLE_TELEMETRY="1", OMP_NUM_THREADS="1"

@@ -47,7 +47,7 @@ def loading(load):
 def plan_also_for_gpus(ray, *rest, plan=cluster._plan):
     map_batches = ray.data.Dataset.map_batches
     def both(*arguments, **options):
-        map_batches(*arguments, **options | {"num_gpus": 1})  # Ray checks the call, and runs nothing.
+        map_batches(*arguments, **options | {"num_gpus": 0.5})  # Ray checks the call, and runs nothing.
         return map_batches(*arguments, **options)
     ray.data.Dataset.map_batches = both
     return plan(ray, *rest)
@@ -133,6 +133,8 @@ def test_a_task_that_kills_each_of_its_workers_is_named_and_given_up():
         ("cpu", None, 6, (2, {"num_cpus": 3})),
         ("cpu", 99, 24, (99, {"num_cpus": 1})),
         ("auto", None, 24, (4, {"num_cpus": 0, "num_gpus": 1})),
+        ("auto", 2, 24, (2, {"num_cpus": 0, "num_gpus": 1})),
+        ("auto", 14, 24, (14, {"num_cpus": 0, "num_gpus": 0.25})),
     ],
 )
 def test_the_workers_share_out_the_cluster(device, workers, free, expected):

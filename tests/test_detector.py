@@ -196,11 +196,14 @@ def test_a_feature_extractor_of_old_loads(tmp_path, key):
     assert Detector.load(old).score(IMAGES[0]) == Detector.load(tmp_path / "new").score(IMAGES[0])
 
 
-def test_tf32_is_off_while_a_model_scores():
+def test_tf32_and_cudnns_attention_are_off_while_a_model_scores():
+    def switches():
+        return torch.backends.cudnn.allow_tf32, torch.backends.cuda.cudnn_sdp_enabled()
+
     detector, seen = Detector.of(*tiny_find(), precision="fp32"), []
-    detector.engine.model.register_forward_hook(lambda *_: seen.append(torch.backends.cudnn.allow_tf32))
+    detector.engine.model.register_forward_hook(lambda *_: seen.append(switches()))
     detector.score(IMAGES[0])
-    assert seen == [False] and torch.backends.cudnn.allow_tf32
+    assert seen == [(False, False)] and switches() == (True, True)
 
 
 @pytest.mark.parametrize(

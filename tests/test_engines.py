@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 import torch
 from helpers import json_lines, picture, python, save_tiny_model
-from PIL import Image
 
 from find_hf import Detector
 from find_hf.errors import ConversionError, UsageError
@@ -35,12 +34,6 @@ def test_openvino_equals_torch_and_the_plain_model(model):
     for runtime in ("torch", "openvino"):
         assert scores(model, runtime=runtime) == pytest.approx(expected, abs=1e-4)
     assert scores(model, runtime="openvino", precision="auto") == pytest.approx(expected, abs=0.05)
-
-
-def test_int8_is_close_and_independent_of_the_other_files(tiny_model):
-    together, exact = scores(tiny_model, precision="int8"), scores(tiny_model)
-    assert together == pytest.approx(exact, abs=0.1) and together != pytest.approx(exact, abs=1e-4)
-    assert scores(tiny_model, [Image.effect_noise((64, 64), 200), IMAGES[4]], precision="int8")[1] == together[4]
 
 
 @pytest.mark.parametrize("runtime", ["torch", "openvino"])

@@ -1,4 +1,4 @@
-"""The CUDA paths. They are skipped without a GPU."""
+"""The CUDA paths. `benchmark/results/gpu.sh tests` runs them."""
 
 import json
 import statistics
@@ -13,7 +13,11 @@ from find_hf.collator import Crops
 from find_hf.errors import ImageError
 from find_hf.noise import add_noised_copies
 
-pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU, and FIND_HF_TEST_GPU=1")
+
+# With noised copies, so short a run lowers its loss for only some seeds.
+LEARNS = ["--recipe=quick", *TINY, "--epochs=8", "--set=noise.kinds=[]", "--set=augment.erase=0"]
+LEARNS += ["--set=optimizer.lr=1e-3", "--set=optimizer.head_lr=1e-2"]
 
 
 @pytest.mark.parametrize(
@@ -83,8 +87,7 @@ def test_fp32_training_equals_the_cpus(genimage, tmp_path):
 
 
 def test_compiled_channels_last_training_learns(cli, genimage, tmp_path):
-    options = ["--recipe=quick", *TINY, "--epochs=8", "--set=optimizer.lr=1e-3", "--set=optimizer.head_lr=1e-2"]
-    done = cli("find-hf", "train", "--data", genimage, "--output", tmp_path, "--compile", "--channels-last", *options)
+    done = cli("find-hf", "train", "--data", genimage, "--output", tmp_path, "--compile", "--channels-last", *LEARNS)
     assert done.code == 0, done.err
     records = json_lines((tmp_path / "metrics.jsonl").read_text())
     assert records[-1]["train/epoch_loss"] < 0.8 * records[0]["train/epoch_loss"]
@@ -96,19 +99,8 @@ def test_mixed_precision_training_learns_and_resumes(cli, genimage, tmp_path, mo
     from find_hf.training.finetune.loop import Loop
 
     def train(output):
-        options = ["--recipe=quick", *TINY, "--epochs=8", "--set=optimizer.lr=1e-3", "--set=optimizer.head_lr=1e-2"]
-        return cli(
-            "find-hf",
-            "train",
-            "--data",
-            genimage,
-            "--output",
-            output,
-            "--precision",
-            precision,
-            "--workers=2",
-            *options,
-        )
+        options = [*LEARNS, "--precision", precision, "--workers=2"]
+        return cli("find-hf", "train", "--data", genimage, "--output", output, *options)
 
     assert train(tmp_path / "whole").code == 0
     records = json_lines((tmp_path / "whole/metrics.jsonl").read_text())

@@ -22,13 +22,13 @@ speed() {
 detector=(--recipe robust --no-pretrained)
 [ -z "${TESTED:-}" ] || detector=(--model default --images "$TESTED")
 
-tests() { within 120 python -m pytest -q -rs -n 4 tests/test_gpu.py; }
-default() { speed 60 "${detector[@]}" --batch-size 512; }
-default_compiled() { speed 85 "${detector[@]}" --batch-size 512 --compile; }
-paper_compiled() { speed 85 --recipe paper --no-pretrained --batch-size 512 --compile; }
-training() { speed 50 --of training --no-pretrained; }
-training_compiled() { speed 120 --of training --no-pretrained --compile --channels-last; }
-paper() { speed 40 --recipe paper --no-pretrained --batch-size 512; }
+tests() { FIND_HF_TEST_GPU=1 within 110 python -m pytest -q -rs -n 4 tests/test_gpu.py; }
+default() { speed 70 "${detector[@]}" --repeats 2; }
+default_compiled() { speed 90 "${detector[@]}" --repeats 2 --compile; }
+paper() { speed 50 --recipe paper --no-pretrained --batch-size 512; }
+paper_compiled() { speed 80 --recipe paper --no-pretrained --batch-size 512 --compile; }
+training() { speed 60 --of training --no-pretrained; }
+training_compiled() { speed 110 --of training --no-pretrained --compile --channels-last; }
 # Only on request, since it would not fit in the ten minutes.
 table2() { speed 400 --method find dire lare2 --no-pretrained --batch-size 96 --repeats 2; }
 

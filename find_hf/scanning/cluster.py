@@ -60,10 +60,11 @@ def scan_on_ray(
                 raise UsageError(f"The scan failed on the Ray cluster: {error}") from error
 
 
-def _plan(ray: Any, device: str, workers: int | None) -> tuple[int, dict[str, int]]:
+def _plan(ray: Any, device: str, workers: int | None) -> tuple[int, dict[str, float]]:
     """The number of workers, and what each reserves. Ray holds a worker's threads to the cores that it reserved."""
     if device != "cpu" and (gpus := int(ray.cluster_resources().get("GPU", 0))):
-        return workers or gpus, {"num_cpus": 0, "num_gpus": 1}
+        workers = workers or gpus
+        return workers, {"num_cpus": 0, "num_gpus": 1 / math.ceil(workers / gpus)}
     machines = [cores for node in ray.nodes() if node["Alive"] and (cores := node["Resources"].get("CPU", 0)) >= 1]
     machines, free = machines or [1], ray.available_resources().get("CPU", 0)
     workers = workers or len(machines)
