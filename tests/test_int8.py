@@ -14,7 +14,8 @@ from find_hf import Detector
 from find_hf.backbones import build_find
 from find_hf.errors import ConversionError
 from find_hf.inference.engines import conversion, precisions
-from find_hf.inference.engines.quantising import balance
+from find_hf.inference.engines.quantising import balancing
+from find_hf.model.heads_find import NEVER
 from find_hf.storage import cache
 from find_hf.storage.locating import resolve_model
 
@@ -42,8 +43,8 @@ def test_it_is_close_and_independent_of_the_other_files(tiny_model, tmp_path, bu
     folder = saved(tmp_path, *build()) if build else tiny_model
     together, exact = scores(folder, "int8"), scores(folder, "fp32")
     errors = sorted(abs(a - b) for a, b in zip(together, exact, strict=True))
-    # Not the worst: where a random cascade's stages hand over, its score is very steep.
-    assert 1e-4 < errors[-2] < 0.05
+    # Not the worst quarter: where a random cascade's stages hand over, its score is very steep.
+    assert 1e-4 < errors[8] < 0.05
     assert scores(folder, "int8", [Image.effect_noise((64, 64), 200), PICTURES[4]])[1] == together[4]
 
 
@@ -56,24 +57,34 @@ def test_balancing_centres_the_class_token_and_changes_no_feature(args):
         parameter.add_(torch.randn_like(parameter), alpha=0.2)
     pixels, seen = processor(PICTURES, return_tensors="pt").pixel_values, []
     before = model.features(pixels)
-    balance(model.backbone, lambda: model.features(pixels))
+    with balancing(model.backbone):
+        model.features(pixels)
     model.backbone.blocks[0].norm2.register_forward_hook(lambda _, __, tokens: seen.append(tokens[:, 0].mean(0)))
     torch.testing.assert_close(model.features(pixels), before, atol=1e-4, rtol=1e-4)
     assert seen[0].abs().max() < 1e-4
 
 
-def test_a_graph_that_gives_other_scores_is_refused_and_not_kept(tmp_path, monkeypatch):
-    def shifted(graph):
-        ops, (result,) = conversion.ov.opset13, graph.get_results()
-        return conversion.ov.Model(
-            [ops.add(result.input_value(0), ops.constant(50, conversion.ov.Type.f32))], graph.get_parameters()
-        )
+def test_a_fault_in_the_last_stage_is_noticed_at_the_start(tmp_path, monkeypatch):
+    def broken(graph):
+        ops = conversion.ov.opset13
+        last = [node for node in graph.get_ordered_ops() if node.get_type_name() == "MVN"][-1]
+        readers = last.output(0).get_target_inputs()
+        wrong = ops.multiply(last, ops.constant(1000, conversion.ov.Type.f32))
+        for reader in readers:
+            reader.replace_source_output(wrong.output(0))
+        return graph
 
     monkeypatch.setattr(cache, "HF_ASSETS_CACHE", tmp_path / "cache")
-    monkeypatch.setattr(conversion, "round_weights", shifted)
-    with pytest.raises(ConversionError, match="In int8, OpenVINO gives other scores"):
-        scores(saved(tmp_path / "model", *cascade()), "int8")
-    assert not list(tmp_path.rglob("graph.bin"))
+    monkeypatch.setattr(conversion, "round_weights", broken)
+    model, processor = cascade()
+    with torch.no_grad():  # Only a few of the fixed examples get past the first exit.
+        features = model.features(processor(list(conversion._fixed_images()), return_tensors="pt").pixel_values)
+        model.head.bounds[:] = torch.tensor([-NEVER, NEVER])
+        model.head.bounds[0, 0] = model.head.margin(0, features).quantile(0.9)
+    folder = saved(tmp_path / "model", model, processor)
+    for _ in ("converting", "from the cache"):
+        with pytest.raises(ConversionError, match="In int8, OpenVINO gives other scores"):
+            Detector.load(folder, precision="int8")
 
 
 @pytest.mark.parametrize(

@@ -22,7 +22,7 @@ from ...storage.cache import entry_for, filling, is_intact
 from ...storage.locating import StoredModel
 from ...storage.runtime import core, never_free, ov
 from .base import Inputs, Output, usable_cores
-from .converted import GRAPH_FILE, HEAD_FILE, SETTINGS_FILE, SOURCES
+from .converted import CHECK_FILE, GRAPH_FILE, HEAD_FILE, SETTINGS_FILE, SOURCES
 from .precisions import choose_precision, has_vnni, settings_for
 
 logger = logging.getLogger(__name__)
@@ -111,6 +111,14 @@ class OpenVinoEngine:
         self._streams = self._graph.get_property("OPTIMAL_NUMBER_OF_INFER_REQUESTS")
         self._pool, self._local, self._pid = ThreadPoolExecutor(self._streams), threading.local(), os.getpid()
         _after_fork.engines.add(self)
+        if (entry / CHECK_FILE).exists():
+            self._check(**load_file(entry / CHECK_FILE))
+
+    def _check(self, pixels: np.ndarray, logits: np.ndarray) -> None:
+        """At every start, since kernels for int8 differ between processors and have had sporadic faults."""
+        (found,) = self.submit([{"pixels": pixels}])()
+        if not np.allclose(found.logits, logits, atol=0.5, rtol=0.5):
+            raise ConversionError("In int8, OpenVINO gives other scores for this model than PyTorch does.")
 
     def _convert(self, model: StoredModel, entry: Path) -> None:
         from .conversion import convert

@@ -17,7 +17,7 @@ from ...errors import ConversionError
 from ...images import open_image
 from ...images.augment import add_grain
 from ...images.photographs import photograph
-from ...model.heads_find import CascadeHead
+from ...model.heads_find import NEVER, CascadeHead
 from ...model.image_processing_find import FindImageProcessor
 from ...model.tokens_find import vit_depth
 from ...storage.loading import load_model
@@ -25,9 +25,9 @@ from ...storage.locating import StoredModel
 from ...storage.runtime import core, ov
 from ...storage.tracing import trace
 from ..optimising import fold_normalisation, prepare_for_inference
-from .converted import GRAPH_FILE, HEAD_FILE, SETTINGS_FILE
-from .precisions import settings_for
-from .quantising import balance, round_weights, round_weights_and_inputs
+from .converted import CHECK_FILE, GRAPH_FILE, HEAD_FILE, SETTINGS_FILE
+from .precisions import EXACT
+from .quantising import balancing, round_weights, round_weights_and_inputs
 
 
 class _FromBytes(nn.Module):
@@ -56,20 +56,14 @@ def convert(stored: StoredModel, output: Path, weight_bits: int | None) -> None:
     floats = output / ("floats.xml" if weight_bits else GRAPH_FILE)
     examples, head, expected, is_vit = _write_floats(stored, output, floats, bool(weight_bits))
     gc.collect()  # PyTorch's copy of the weights goes before OpenVINO makes its own.
-
-    def check(graph: Any, precision: str, tolerance: float) -> None:
-        found = core.compile_model(graph, "CPU", settings_for(precision))(examples[1])[0]
-        if not torch.allclose(head(torch.from_numpy(found)), expected, atol=tolerance, rtol=tolerance):
-            raise ConversionError(f"In {precision}, OpenVINO gives other scores for this model than PyTorch does.")
-
-    check(floats, "fp32", 1e-3)
+    found = core.compile_model(floats, "CPU", EXACT)(examples[1])[0]
+    if not torch.allclose(head(torch.from_numpy(found)), expected, atol=1e-3, rtol=1e-3):
+        raise ConversionError("OpenVINO gives other scores for this model than PyTorch does.")
     if weight_bits:
         graph = core.read_model(floats, config={"ENABLE_MMAP": False})
         for suffix in (".xml", ".bin"):
             floats.with_suffix(suffix).unlink()
         graph = round_weights(graph) if is_vit else round_weights_and_inputs(graph, examples, weight_bits)
-        if is_vit:  # Wide enough for rounding. It catches a faulty kernel, since these differ between processors.
-            check(graph, "int8", 0.5)
         ov.save_model(graph, output / GRAPH_FILE, compress_to_fp16=False)
 
 
@@ -87,12 +81,25 @@ def _write_floats(
     inputs = tuple(map(torch.from_numpy, examples[1]))
     expected, is_vit = head(network(*inputs)[0]), bool(vit_depth(model.backbone))
     if for_int8 and is_vit:
-        balance(model.backbone, lambda: [network(*map(torch.from_numpy, example)) for example in examples])
+        views = [torch.from_numpy(example[0]) for example in examples]
+        with balancing(model.backbone):
+            features = torch.cat([model.features(network.stack(pixels)) for pixels in views])
+        row = _deepest(model.head, features) if has_stages else 1
+        save_file({"pixels": views[row], "logits": model.head(features)[row]}, output / CHECK_FILE)
     ov.save_model(trace(network, inputs, [list(tensor.shape) for tensor in inputs]), graph, compress_to_fp16=False)
     save_file(head.state_dict(), output / HEAD_FILE)
     settings = {"config": model.config.to_dict(), "processor": processor.to_dict()}
     (output / SETTINGS_FILE).write_text(json.dumps(settings))
     return examples, head, expected, is_vit
+
+
+def _deepest(head: CascadeHead, features: torch.Tensor) -> int:
+    """The example that is furthest from leaving at any exit, so that it tests every stage."""
+    room = torch.full([len(features)], NEVER)
+    for stage, (low, high) in enumerate(head.bounds):
+        margin = head.margin(stage, features)
+        room = room.minimum(margin - low).minimum(high - margin)
+    return int(room.argmax())
 
 
 def _fixed_images() -> Iterator[Image.Image]:

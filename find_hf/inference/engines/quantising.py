@@ -1,9 +1,9 @@
 """Turning a model's matrix products into 8-bit ones for OpenVINO."""
 
 import contextlib
-import io
 import logging
-from collections.abc import Callable, Iterator
+import sys
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -13,14 +13,14 @@ from timm.models.vision_transformer import Block
 from torch import nn
 
 from ...storage.no_telemetry import import_quietly
-
-# The pixels' layer, and the products that are no module of the backbone's, such as the head's.
-_KEPT_EXACT = [".*patch_embed", "^aten::linear", "^aten::matmul"]
+from ...storage.runtime import ov
 
 
-@torch.no_grad()
-def balance(vit: Any, run_examples: Callable[[], object]) -> None:
-    """Shift and scale the channels after each norm of a ViT, so that they round well. In floats nothing changes.
+@contextlib.contextmanager
+def balancing(vit: Any) -> Iterator[None]:
+    """Run examples inside this. It then shifts and scales the channels after each norm, so that they round well.
+
+    In floats nothing changes. The ViT's weights must not need gradients.
 
     A class token is almost the same for every image, and the head reads the little that differs. Rounding would drown
     that in the constant part, so the constant part moves into the next layer's bias. The channels' spreads are then
@@ -35,7 +35,7 @@ def balance(vit: Any, run_examples: Callable[[], object]) -> None:
     with contextlib.ExitStack() as hooks:
         for norm in pairs:
             hooks.enter_context(norm.register_forward_hook(note))
-        run_examples()
+        yield
     for norm, layer in pairs.items():
         centre, mean, square = torch.stack(seen[norm]).mean(0)
         spreads = square - 2 * mean * centre + centre**2, layer.weight.square().mean(0)
@@ -48,38 +48,49 @@ def balance(vit: Any, run_examples: Callable[[], object]) -> None:
 
 
 def round_weights(graph: Any) -> Any:
-    """For a ViT. OpenVINO rounds the inputs as it runs, each group of channels on its own scale, so none is clipped."""
-    with _nncf() as nncf:
-        kept = nncf.IgnoredScope(patterns=_KEPT_EXACT, validate=False)
-        return nncf.compress_weights(graph, mode=nncf.CompressWeightsMode.INT8_SYM, ignored_scope=kept)
+    """For a ViT's blocks. OpenVINO rounds the inputs as it runs, each group of channels on its own scale.
+
+    Not by NNCF's `compress_weights`: with its graph and several streams, OpenVINO 2026.5 gives wrong scores after about
+    one compilation in ten.
+    """
+    ops, rounded = ov.opset13, {}
+    for node in graph.get_ordered_ops():
+        if node.get_type_name() != "MatMul" or "backbone.blocks" not in node.friendly_name:
+            continue
+        weights = node.input_value(1).get_node()
+        if weights.get_type_name() != "Constant" or not node.get_attributes()["transpose_b"]:
+            continue
+        if weights.name not in rounded:
+            scales = np.abs(weights.data).max(-1, keepdims=True).clip(min=1e-20) / 127
+            rounded[weights.name] = ops.constant(np.rint(weights.data / scales).astype(np.int8)), ops.constant(scales)
+        integers, scale = rounded[weights.name]
+        node.input(1).replace_source_output(ops.multiply(ops.convert(integers, np.float32), scale).output(0))
+    return graph
 
 
 def round_weights_and_inputs(graph: Any, examples: list[list[np.ndarray]], weight_bits: int) -> Any:
-    """For other networks, with the ranges of the examples. Rounding attention or residual sums costs too much."""
-    with _nncf() as nncf:
-        types = ["ScaledDotProductAttention", "Add", "Divide", "Multiply"]
-        tuning = nncf.AdvancedQuantizationParameters(
-            smooth_quant_alphas=nncf.AdvancedSmoothQuantParameters(matmul=0.5),
-            overflow_fix=nncf.OverflowFix.ENABLE if weight_bits == 7 else nncf.OverflowFix.DISABLE,
-            disable_bias_correction=True,
-        )
+    """For other networks, with the examples' ranges. Rounding pixels, attention or residual sums costs too much."""
+    nncf = import_quietly("nncf")
+    nncf.set_log_level(logging.ERROR)
+    kept = nncf.IgnoredScope(
+        types=["ScaledDotProductAttention", "Add", "Divide", "Multiply"],
+        patterns=[".*patch_embed", "^aten::linear"],
+        validate=False,
+    )
+    tuning = nncf.AdvancedQuantizationParameters(
+        smooth_quant_alphas=nncf.AdvancedSmoothQuantParameters(matmul=0.5),
+        overflow_fix=nncf.OverflowFix.ENABLE if weight_bits == 7 else nncf.OverflowFix.DISABLE,
+        disable_bias_correction=True,
+    )
+    with contextlib.redirect_stdout(sys.stderr):
         return nncf.quantize(
             graph,
             nncf.Dataset(examples),
             subset_size=len(examples),
             model_type=nncf.ModelType.TRANSFORMER,
-            ignored_scope=nncf.IgnoredScope(types=types, patterns=_KEPT_EXACT, validate=False),
+            ignored_scope=kept,
             advanced_parameters=tuning,
         )
-
-
-@contextlib.contextmanager
-def _nncf() -> Iterator[Any]:
-    logging.getLogger("torch.utils.cpp_extension").setLevel(logging.ERROR)  # Its import looks for CUDA, and warns.
-    nncf = import_quietly("nncf")
-    nncf.set_log_level(logging.ERROR)
-    with contextlib.redirect_stdout(io.StringIO()):
-        yield nncf
 
 
 def _norms_and_layers(vit: Any) -> Iterator[tuple[Any, Any]]:
