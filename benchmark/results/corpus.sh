@@ -24,7 +24,7 @@ older() {
     pack older
 }
 precision() {
-    for precision in fp32 bf16 int8; do run precision --track raw --test-part 300 --precision $precision --model default; done
+    for precision in fp32 int8; do run precision --track raw --precision $precision --model default; done
     pack precision
 }
 noise() {

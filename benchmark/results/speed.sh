@@ -1,15 +1,17 @@
 #!/usr/bin/env bash
-# Every timing in docs/speed.md. Run it from the repository's root, with nothing beside it.
+# Every timing of a CPU in docs/speed.md. Run it from the repository's root, with nothing beside it.
 # RIVALS holds univfd/, rine/ and ferretnet/, as `find-hf convert` writes them.
 set -euo pipefail
 tested=${TESTED:-data/corpus-test} rivals=${RIVALS:-models}
 [ -d "$tested" ] || find-bench corpus "$tested" --split test
 speed() { find-bench speed --output "benchmark/results/speed/$1.json" "${@:2}"; }
 
-default() { speed default --images "$tested" --model default --precision auto fp32 int8 --seconds 15 --process-repeats 1; }
-avx2() { # A processor without bf16, or this one with everything after AVX2 switched off.
+shipped() { speed "$1" --images "$tested" --model default --precision auto fp32 --seconds 15 --process-repeats 1; }
+default() { shipped default; } # On a processor with bf16.
+vnni() { shipped vnni; }       # On request, on a processor with VNNI and without bf16.
+avx2() {                       # With everything after AVX2 switched off.
     ONEDNN_MAX_CPU_ISA=AVX2 ATEN_CPU_CAPABILITY=avx2 MKL_ENABLE_INSTRUCTIONS=AVX2 \
-        speed avx2 --images "$tested" --model default --precision fp32 --seconds 7 --process-repeats 0
+        speed avx2 --images "$tested" --model default --seconds 15 --process-repeats 0
 }
 rivals() { speed rivals --images "$tested" --model default "$rivals"/{univfd,rine,ferretnet} --precision bf16 --seconds 5 --process-repeats 0; }
 training() { speed training --of training --seconds 6; }

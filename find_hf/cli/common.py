@@ -24,7 +24,7 @@ Streaming = Annotated[bool, typer.Option("--streaming", help="Keep at most 16 Gi
 Device = Annotated[str, typer.Option(help="auto, cpu, cuda or mps.")]
 Precision = Annotated[
     Literal["auto", "fp32", "bf16", "int8"],
-    typer.Option(help="auto is bf16 for FIND where the hardware has it. int8, on a CPU, is faster and less exact."),
+    typer.Option(help="auto is the fastest that changes almost no verdict. fp32 is exact. int8 is for a CPU."),
 ]
 Runtime = Annotated[Literal["auto", "torch", "openvino"], typer.Option(help="auto is OpenVINO for FIND on a CPU.")]
 Model = Annotated[str, typer.Option(help="A folder, a Hub id or default.")]
