@@ -111,6 +111,28 @@ def test_a_forked_child_ends_cleanly(tiny_model, tmp_path):
     python("-c", FORKED, tiny_model, *[tmp_path / "a.png"] * 8)
 
 
+AFTER_A_FREED_ONE = """
+import gc, os, signal, sys
+os.register_at_fork(after_in_child=lambda: signal.alarm(60))
+from find_hf import Detector
+
+def score():
+    return Detector.load(sys.argv[1], runtime="openvino", precision=sys.argv[3]).score(sys.argv[2])
+
+expected = score()
+gc.collect()
+if os.fork() == 0:
+    os._exit(score() != expected)
+assert os.wait()[1] == 0
+"""
+
+
+@pytest.mark.parametrize("precision", ["fp32", "int8"])
+def test_a_forked_child_does_not_wait_for_the_threads_of_a_freed_detector(tiny_model, tmp_path, precision):
+    IMAGES[0].save(tmp_path / "a.png")
+    python("-c", AFTER_A_FREED_ONE, tiny_model, tmp_path / "a.png", precision)
+
+
 def test_a_pickle_is_small_and_follows_the_weights(tmp_path):
     detector = Detector.load(save_tiny_model(tmp_path), precision="fp32")
     before, expected = pickle.dumps(detector), detector.score(IMAGES[0])

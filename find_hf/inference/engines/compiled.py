@@ -23,7 +23,7 @@ from ...storage.locating import StoredModel
 from ...storage.runtime import core, never_free, ov
 from .base import Inputs, Output, usable_cores
 from .converted import CHECK_FILE, GRAPH_FILE, HEAD_FILE, SETTINGS_FILE, SOURCES
-from .precisions import choose_precision, has_vnni, settings_for
+from .precisions import ON_THIS_THREAD, choose_precision, has_vnni, settings_for
 
 logger = logging.getLogger(__name__)
 _NO_FLOOR = np.zeros(1, np.float32)
@@ -34,7 +34,7 @@ _first_inference, _has_inferred = threading.Lock(), threading.Event()
 
 
 class _AfterFork:
-    """OpenVINO's threads stay in the parent. A child compiles anew, for one stream, which runs on the calling thread.
+    """OpenVINO's threads stay in the parent. A child compiles anew, to run on the calling thread.
 
     It keeps what it inherited, since freeing that would join those threads and abort the process.
     """
@@ -97,17 +97,9 @@ class OpenVinoEngine:
         self.views: Views | None = Views(**settings["processor"])
         self._head = load_file(entry / HEAD_FILE)
         threads = min(int(os.environ.get("OMP_NUM_THREADS", "").partition(",")[0] or usable_cores()), usable_cores())
-        threads = 1 if _after_fork.is_child else threads
-        self._graph = core.compile_model(
-            core.read_model(entry / GRAPH_FILE),
-            "CPU",
-            {
-                **settings_for(self.precision),
-                "NUM_STREAMS": str(min(threads, 16)),
-                "INFERENCE_NUM_THREADS": threads,
-                "ENABLE_CPU_PINNING": False,
-            },
-        )
+        sharing = {"NUM_STREAMS": str(min(threads, 16)), "INFERENCE_NUM_THREADS": threads, "ENABLE_CPU_PINNING": False}
+        options = settings_for(self.precision) | sharing | (ON_THIS_THREAD if _after_fork.is_child else {})
+        self._graph = core.compile_model(core.read_model(entry / GRAPH_FILE), "CPU", options)
         self._streams = self._graph.get_property("OPTIMAL_NUMBER_OF_INFER_REQUESTS")
         self._pool, self._local, self._pid = ThreadPoolExecutor(self._streams), threading.local(), os.getpid()
         _after_fork.engines.add(self)

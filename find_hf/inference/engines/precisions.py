@@ -12,6 +12,8 @@ from ...storage.runtime import core, ov
 
 # On ARM, OpenVINO's default mode lets fp32 products be computed in fewer bits.
 EXACT: dict[str, Any] = {"INFERENCE_PRECISION_HINT": "f32", "EXECUTION_MODE_HINT": "ACCURACY"}
+# With a stream, a forked child can be given the dead thread of a model that its parent has freed, and waits for ever.
+ON_THIS_THREAD: dict[str, Any] = {"NUM_STREAMS": "0", "INFERENCE_NUM_THREADS": 1}
 _GROUP = 128  # How many of a token's channels share a scale in int8.
 
 
@@ -50,5 +52,5 @@ def has_vnni() -> bool:
         for factor, low, high in ((parameter, 0, 255), (np.full((side, side), 127, np.float32), -127, 127))
     )
     graph = ov.Model([ops.matmul(inputs, weights, False, True)], [parameter])
-    product = core.compile_model(graph, "CPU", EXACT | {"INFERENCE_NUM_THREADS": 1})
+    product = core.compile_model(graph, "CPU", EXACT | ON_THIS_THREAD)
     return bool(np.allclose(product(np.full((side, side), 255, np.float32))[0], side * 255 * 127))
