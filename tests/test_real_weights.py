@@ -47,7 +47,8 @@ assert fast.engine.runtime == "openvino" and list(fast.score_many(paths)) == pyt
 margins = [[found.margin for found in Detector.load(precision=p).assess_many(paths)] for p in ("int8", "fp32")]
 assert margins[0] == pytest.approx(margins[1], abs=0.15), margins
 grainy = [add_grain(open_image(path), sigma, 0) for path in paths[:2] for sigma in (10, 20)]
-assert max(fast.score_many(grainy)) < 0.5
+exact = list(Detector.load(precision="fp32").score_many(grainy))
+assert max(exact) < 0.5 and list(fast.score_many(grainy)) == pytest.approx(exact, abs=0.03), exact
 print("same")
 """
 STORED_HEAD = """

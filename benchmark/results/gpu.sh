@@ -22,7 +22,7 @@ speed() {
 detector=(--recipe robust --no-pretrained)
 [ -z "${TESTED:-}" ] || detector=(--model default --images "$TESTED")
 
-tests() { FIND_HF_TEST_GPU=1 within 110 python -m pytest -q -rs -n 4 tests/test_gpu.py; }
+tests() { FIND_HF_TEST_GPU=1 within 100 python -m pytest -q -rs -n 4 tests/test_gpu.py; }
 default() { speed 70 "${detector[@]}" --repeats 2; }
 default_compiled() { speed 90 "${detector[@]}" --repeats 2 --compile; }
 paper() { speed 50 --recipe paper --no-pretrained --batch-size 512; }
