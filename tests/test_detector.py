@@ -49,7 +49,7 @@ def test_the_first_inference_runs_alone(tiny_model, monkeypatch):
         events.append("end")
         return create().infer(inputs)
 
-    monkeypatch.setattr(compiled, "_has_inferred", threading.Event())
+    monkeypatch.setattr("find_hf.storage.runtime._has_inferred", threading.Event())
     engine._pool = ThreadPoolExecutor(2)
     engine._graph = SimpleNamespace(create_infer_request=lambda: SimpleNamespace(infer=infer))
     engine.submit([engine.prepare(image) for image in IMAGES])()

@@ -6,11 +6,18 @@ or the end of a loader's worker, crashes the process. So there is one `Core`, wh
 """
 
 import ctypes
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from typing import Any
+
+import numpy as np
 
 from .no_telemetry import import_quietly
 
 ov = import_quietly("openvino")
 core = ov.Core()
+_first_inference, _has_inferred = threading.Lock(), threading.Event()
 
 
 def never_free(thing: object) -> None:
@@ -19,3 +26,27 @@ def never_free(thing: object) -> None:
 
 
 never_free(core)
+
+
+@contextmanager
+def inferring() -> Iterator[None]:
+    """To hold during an inference. A process's first runs alone, since it sets up pybind11's link to NumPy.
+
+    Two threads that do so together can wait for each other for ever, one holding the GIL and the other a guard.
+    """
+    with nullcontext() if _has_inferred.is_set() else _first_inference:
+        yield
+        _has_inferred.set()
+
+
+def product_graph(shape: tuple[int, ...], weights: np.ndarray, integers: bool) -> Any:
+    """An input times the transposed weights. With `integers`, they are rounded to 0 to 255 and to -127 to 127."""
+    ops = ov.opset13
+    parameter = ops.parameter(shape, np.float32)
+    factors = [parameter, ops.constant(weights)]
+    if integers:
+        factors = [
+            ops.fake_quantize(factor, *map(np.float32, (low, high, low, high)), high - low + 1)
+            for factor, (low, high) in zip(factors, ((0, 255), (-127, 127)), strict=True)
+        ]
+    return ov.Model([ops.matmul(*factors, False, True)], [parameter])

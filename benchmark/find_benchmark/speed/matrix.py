@@ -29,17 +29,9 @@ def matrix_rate(device: torch.device, precision: str, seconds: float) -> float:
 
 
 def _in_openvino(left: np.ndarray, right: np.ndarray, integers: bool) -> Callable[[], object]:
-    from find_hf.storage.runtime import core, ov
+    from find_hf.storage.runtime import core, product_graph
 
-    ops = ov.opset13
-    parameter = ops.parameter(left.shape, np.float32)
-    factors = [parameter, ops.constant(right)]
-    if integers:
-        factors = [
-            ops.fake_quantize(factor, *map(np.float32, (low, high, low, high)), high - low + 1)
-            for factor, (low, high) in zip(factors, ((0, 255), (-127, 127)), strict=True)
-        ]
-    graph = ov.Model([ops.matmul(*factors, False, True)], [parameter])
+    graph = product_graph(left.shape, right, integers)
     settings = {
         "INFERENCE_PRECISION_HINT": "f32",
         "INFERENCE_NUM_THREADS": torch.get_num_threads(),

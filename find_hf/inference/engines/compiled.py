@@ -6,7 +6,6 @@ import os
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 from weakref import WeakSet
@@ -20,17 +19,13 @@ from ...model.regions_find import Layout
 from ...model.views_find import Views
 from ...storage.cache import entry_for, filling, is_intact
 from ...storage.locating import StoredModel
-from ...storage.runtime import core, never_free, ov
+from ...storage.runtime import core, inferring, never_free, ov
 from .base import Inputs, Output, usable_cores
 from .converted import CHECK_FILE, GRAPH_FILE, HEAD_FILE, SETTINGS_FILE, SOURCES
 from .precisions import ON_THIS_THREAD, choose_precision, has_vnni, settings_for
 
 logger = logging.getLogger(__name__)
 _NO_FLOOR = np.zeros(1, np.float32)
-
-# A process's first inference sets up pybind11's link to NumPy. Two threads that do so together can wait for each
-# other for ever, one holding the GIL and the other that set-up's guard. So the first runs alone.
-_first_inference, _has_inferred = threading.Lock(), threading.Event()
 
 
 class _AfterFork:
@@ -77,11 +72,10 @@ class OpenVinoEngine:
         return lambda: [future.result() for future in futures]
 
     def _run(self, pixels: np.ndarray) -> Output:
-        with nullcontext() if _has_inferred.is_set() else _first_inference:
+        with inferring():
             if not hasattr(self._local, "request"):
                 self._local.request = self._graph.create_infer_request()
             output, *evidence = self._local.request.infer([pixels] if self._head else [pixels, _NO_FLOOR]).to_tuple()
-            _has_inferred.set()
         if not self._head:
             return Output(output[0])
         standardised = (output[0] - self._head["mean"]) / self._head["std"]

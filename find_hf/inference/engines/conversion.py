@@ -22,7 +22,7 @@ from ...model.image_processing_find import FindImageProcessor
 from ...model.tokens_find import vit_depth
 from ...storage.loading import load_model
 from ...storage.locating import StoredModel
-from ...storage.runtime import core, ov
+from ...storage.runtime import core, inferring, ov
 from ...storage.tracing import trace
 from ..optimising import fold_normalisation, prepare_for_inference
 from .converted import CHECK_FILE, GRAPH_FILE, HEAD_FILE, SETTINGS_FILE
@@ -56,7 +56,8 @@ def convert(stored: StoredModel, output: Path, weight_bits: int | None) -> None:
     floats = output / ("floats.xml" if weight_bits else GRAPH_FILE)
     examples, head, expected, is_vit = _write_floats(stored, output, floats, bool(weight_bits))
     gc.collect()  # PyTorch's copy of the weights goes before OpenVINO makes its own.
-    found = core.compile_model(floats, "CPU", EXACT | ON_THIS_THREAD)(examples[1])[0]
+    with inferring():
+        found = core.compile_model(floats, "CPU", EXACT | ON_THIS_THREAD)(examples[1])[0]
     if not torch.allclose(head(torch.from_numpy(found)), expected, atol=1e-3, rtol=1e-3):
         raise ConversionError("OpenVINO gives other scores for this model than PyTorch does.")
     if weight_bits:

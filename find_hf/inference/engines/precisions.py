@@ -8,7 +8,7 @@ import numpy as np
 
 from ...errors import ConversionError
 from ...storage.locating import DEFAULT, StoredModel, resolve_model
-from ...storage.runtime import core, ov
+from ...storage.runtime import core, inferring, ov, product_graph
 
 # On ARM, OpenVINO's default mode lets fp32 products be computed in fewer bits.
 EXACT: dict[str, Any] = {"INFERENCE_PRECISION_HINT": "f32", "EXECUTION_MODE_HINT": "ACCURACY"}
@@ -45,12 +45,7 @@ def has_vnni() -> bool:
     """OpenVINO does not say, so this tries it: on an x86 processor without VNNI, products of full bytes overflow."""
     if platform.machine().lower() not in ("x86_64", "amd64"):
         return False
-    ops, side = ov.opset13, 64
-    parameter = ops.parameter([side, side], np.float32)
-    inputs, weights = (
-        ops.fake_quantize(factor, *map(np.float32, (low, high, low, high)), high - low + 1)
-        for factor, low, high in ((parameter, 0, 255), (np.full((side, side), 127, np.float32), -127, 127))
-    )
-    graph = ov.Model([ops.matmul(inputs, weights, False, True)], [parameter])
-    product = core.compile_model(graph, "CPU", EXACT | ON_THIS_THREAD)
-    return bool(np.allclose(product(np.full((side, side), 255, np.float32))[0], side * 255 * 127))
+    inputs, weights = (np.full((64, 64), value, np.float32) for value in (255, 127))
+    product = core.compile_model(product_graph(inputs.shape, weights, True), "CPU", EXACT | ON_THIS_THREAD)
+    with inferring():
+        return bool(np.allclose(product(inputs)[0], 64 * 255 * 127))
