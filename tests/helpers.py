@@ -50,10 +50,14 @@ def tiny_find(seed=0, **options):
     return model.eval(), processor
 
 
-def save_tiny_model(folder, seed=0, **options):
-    for part in tiny_find(seed, **options):
+def saved(folder, model, processor):
+    for part in (model, processor):
         part.save_pretrained(folder)
     return folder
+
+
+def save_tiny_model(folder, seed=0, **options):
+    return saved(folder, *tiny_find(seed, **options))
 
 
 def stock_vit(*labels):

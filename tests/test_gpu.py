@@ -21,7 +21,7 @@ LEARNS += ["--set=optimizer.lr=1e-3", "--set=optimizer.head_lr=1e-2"]
 
 
 @pytest.mark.parametrize(
-    ("precision", "compile", "tolerance"), [("fp32", False, 1e-4), ("bf16", False, 0.03), ("bf16", True, 0.03)]
+    ("precision", "compile", "tolerance"), [("fp32", False, 1e-5), ("bf16", False, 0.03), ("bf16", True, 0.03)]
 )
 def test_overlapped_batches_keep_order_and_scores(precision, compile, tolerance):
     images = [picture(seed) for seed in range(150)]

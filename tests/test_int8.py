@@ -7,7 +7,7 @@ import pytest
 import torch
 from cascades import PICTURES, cascade
 from cpuinfo import get_cpu_info
-from helpers import TINY_ARGS, python
+from helpers import TINY_ARGS, python, saved
 from PIL import Image
 
 from find_hf import Detector
@@ -18,12 +18,6 @@ from find_hf.inference.engines.quantising import balancing
 from find_hf.model.heads_find import NEVER
 from find_hf.storage import cache
 from find_hf.storage.locating import resolve_model
-
-
-def saved(folder, model, processor):
-    for part in (model, processor):
-        part.save_pretrained(folder)
-    return folder
 
 
 def resnet():
@@ -43,8 +37,8 @@ def test_it_is_close_and_independent_of_the_other_files(tiny_model, tmp_path, bu
     folder = saved(tmp_path, *build()) if build else tiny_model
     together, exact = scores(folder, "int8"), scores(folder, "fp32")
     errors = sorted(abs(a - b) for a, b in zip(together, exact, strict=True))
-    # Not the worst quarter: where a random cascade's stages hand over, its score is very steep.
     assert 1e-4 < errors[8] < 0.05
+    assert errors[-1] < 0.1 or build is cascade  # Where a random cascade's stages hand over, its score is very steep.
     assert scores(folder, "int8", [Image.effect_noise((64, 64), 200), PICTURES[4]])[1] == together[4]
 
 
