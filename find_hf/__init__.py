@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from .collator import NoiseAugmentingCollator
-    from .inference.detector import Detector
     from .model.configuration_find import FindConfig
     from .model.image_processing_find import FindImageProcessor
     from .model.modeling_find import FindForImageClassification
+    from .scoring.detector import Detector
     from .storage.pretrained import pretrained
 
 __all__ = [
@@ -25,7 +25,7 @@ __all__ = [
 ]
 
 _MODULES = {
-    "Detector": "inference.detector",
+    "Detector": "scoring.detector",
     "FindConfig": "model.configuration_find",
     "FindForImageClassification": "model.modeling_find",
     "FindImageProcessor": "model.image_processing_find",

@@ -43,7 +43,7 @@ assert max(scores[:2]) < 0.5 < min(scores[2:]), scores
 piped = pipeline("image-classification", model=pretrained("default"), device="cpu")(paths)
 assert [{r["label"]: r["score"] for r in rows}["generated"] for rows in piped] == pytest.approx(scores, abs=1e-4)
 fast = Detector.load(device="cpu")
-assert fast.engine.runtime == "openvino" and list(fast.score_many(paths)) == pytest.approx(scores, abs=0.03)
+assert fast.runtime.name == "openvino" and list(fast.score_many(paths)) == pytest.approx(scores, abs=0.03)
 margins = [[found.margin for found in Detector.load(precision=p).assess_many(paths)] for p in ("int8", "fp32")]
 assert margins[0] == pytest.approx(margins[1], abs=0.15), margins
 grainy = [add_grain(open_image(path), sigma, 0) for path in paths[:2] for sigma in (10, 20)]

@@ -13,5 +13,5 @@ recipe+=(--set probe.false_alarms=0.04)
 
 find-hf train --data "$runs/corpus-and-sample.csv" "${recipe[@]}" --output "$runs/default" --overwrite
 find-hf export "$runs/default" --format head --output "$runs/head" --overwrite
-cp "$runs"/head/{config.json,preprocessor_config.json,head.safetensors} find_hf/default/
+cp "$runs"/head/{config.json,preprocessor_config.json,head.safetensors} find_hf/shipped/default/
 find-bench leave-out --by-folds --data "$runs/corpus-and-sample.csv" "${recipe[@]}" --output benchmark/results

@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 from ..errors import ImageError, UsageError
+from ..storage.licensing import CARD_AND_LICENCES
 from ..storage.locating import resolve_model
-from ..storage.papers import PAPERS
 from ..storage.saving import check_model_output
 from . import common
 
@@ -38,8 +38,8 @@ def calibrate(
     from tqdm import tqdm
 
     from ..errors import one_line
-    from ..inference.calibration import move_operating_point, operating_point, photographs_needed
-    from ..inference.detector import Detector
+    from ..scoring.calibration import move_operating_point, operating_point, photographs_needed
+    from ..scoring.detector import Detector
     from ..storage.exporting import export_model
     from ..storage.loading import load_model
 
@@ -51,7 +51,7 @@ def calibrate(
             )
 
     require(len(files), "files")
-    stored = resolve_model(model, also=PAPERS)
+    stored = resolve_model(model, also=CARD_AND_LICENCES)
     detector = Detector.load(
         stored, device=device, precision=precision, generated_label=generated_label, pixels_only=True
     )
@@ -68,7 +68,7 @@ def calibrate(
     margins = np.array(list(found.values()))
     point = operating_point(margins, rate)
     rank = int((margins >= point).sum())
-    record = {"false_alarms": rate, "photographs": len(margins), "precision": detector.engine.precision}
+    record = {"false_alarms": rate, "photographs": len(margins), "precision": detector.runtime.precision}
     network, processor = load_model(stored)
     move_operating_point(network, detector.generated, point + _CLEARANCE, **record)
     format = "head" if stored.is_head else "transformers"

@@ -15,8 +15,8 @@ from ..errors import ImageError, UsageError
 from . import common
 
 if TYPE_CHECKING:
-    from ..inference.assessment import Assessment
-    from .output import OutputFile
+    from ..scoring.assessment import Assessment
+    from ..scoring.output import OutputFile
 
     Results = Iterable[tuple[str, Assessment | ImageError]]
 
@@ -58,13 +58,13 @@ def detect(
     if report:
         _check_report(report)
 
-    from ..inference.detector import Detector
-    from ..scanning.cluster import check_for_ray, scan_on_ray
-    from ..scanning.entries import with_paths
-    from ..scanning.pathset import PathSet
-    from ..scanning.scan import Scan
-    from .output import OutputFile
-    from .output.record import Record
+    from ..scoring.cluster import check_for_ray, scan_on_ray
+    from ..scoring.detector import Detector
+    from ..scoring.output import OutputFile
+    from ..scoring.output.record import Record
+    from ..sources.entries import with_paths
+    from ..sources.pathset import PathSet
+    from ..sources.scan import Scan
     from .report import reporting
 
     file = OutputFile(output) if output else None
@@ -106,20 +106,20 @@ def detect(
 
     summary = sorted((label or "without a score", count) for label, count in counts.items())
     parts = [f"{count} {kind}" for kind, count in summary] + [scan.describe_passed_over()] * bool(scan.passed_over)
-    ran_on = "ray" if on_ray else f"{detector.engine.runtime}, {detector.engine.device}, {detector.engine.precision}"
+    ran_on = "ray" if on_ray else f"{detector.runtime.name}, {detector.runtime.device}, {detector.runtime.precision}"
     print(f"{', '.join(parts)} ({ran_on})", file=sys.stderr)
     raise typer.Exit(1 if counts[None] else 0)
 
 
 def _print(results: "Results", format: str) -> Counter[str | None]:
-    from .rows import LAYOUTS
+    from ..scoring.rows import ROW_FORMATS
 
     counts: Counter[str | None] = Counter()
     stdout = sys.stdout  # Taken now: a scan on Ray redirects it.
-    print(LAYOUTS[format].header, end="")
+    print(ROW_FORMATS[format].header, end="")
     for path, result in results:
         counts[None if isinstance(result, ImageError) else result.label] += 1
-        print(LAYOUTS[format].row(path, result), file=stdout, flush=True)
+        print(ROW_FORMATS[format].row(path, result), file=stdout, flush=True)
     return counts
 
 

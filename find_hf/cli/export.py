@@ -4,8 +4,8 @@ from typing import Annotated, Literal
 import typer
 
 from ..errors import UsageError
+from ..storage.licensing import CARD_AND_LICENCES
 from ..storage.locating import resolve_model
-from ..storage.papers import PAPERS
 from ..storage.saving import check_model_output
 from . import common
 
@@ -26,7 +26,7 @@ def export(
     """Write a model as a folder that from_pretrained loads offline, for another runtime, or as a Space."""
     if generated_label and format != "space":
         raise UsageError("--generated-label needs --format space.")
-    stored = resolve_model(model, also=PAPERS)
+    stored = resolve_model(model, also=CARD_AND_LICENCES)
     if format == "space":
         from .demo.space import export_space
 

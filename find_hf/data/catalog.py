@@ -12,8 +12,8 @@ from .copies import find_copies, without_copies
 from .imageset import ImageSet
 from .names import APART, EXTRA_PHOTOS, SHARED, UNSPLIT, generator_name, table_order
 
-Role = Literal["train", "val", "test"]
-# For each role, the splits that can serve it, best first. GenImage has no test split: its `val` is one.
+Purpose = Literal["train", "val", "test"]
+# For each purpose, the splits that can serve it, best first. GenImage has no test split: its `val` is one.
 SPLITS_FOR = {"train": ("train", UNSPLIT), "val": ("val", "test"), "test": ("test", "val", APART, UNSPLIT)}
 # For each subset: its own images, then the pools of real images that it shares.
 Parts = dict[str, list[ImageSet]]
@@ -29,19 +29,19 @@ class Catalog:
         self._joined: WeakValueDictionary[tuple[ImageSet, ...], ImageSet] = WeakValueDictionary()
 
     def unsplit(self, generators: Sequence[str] = ()) -> dict[str, ImageSet]:
-        """The subsets that are in no split, and so serve any role."""
+        """The subsets that are in no split, and so serve any purpose."""
         found = self.parts([UNSPLIT], [generator_name(name) for name in generators])
         return {name: self._join(parts) for name, parts in found.items()}
 
-    def subsets(self, role: Role, generators: Sequence[str] = ()) -> dict[str, ImageSet]:
-        """Each generator's images for a role, or only those of the generators named. It may be empty."""
-        return {name: self._serving(role, name, parts) for name, parts in self.chosen(role, generators).items()}
+    def subsets(self, purpose: Purpose, generators: Sequence[str] = ()) -> dict[str, ImageSet]:
+        """Each generator's images for a purpose, or only those of the generators named. It may be empty."""
+        return {name: self._serving(purpose, name, parts) for name, parts in self.chosen(purpose, generators).items()}
 
-    def load(self, role: Role, generators: Sequence[str] = ()) -> ImageSet:
+    def load(self, purpose: Purpose, generators: Sequence[str] = ()) -> ImageSet:
         """The subsets as one set, with each shared image once."""
-        if not (parts := _distinct(self.chosen(role, generators).values())):
-            raise UsageError(f"{self.name} has no {role} split.")
-        return self._serving(role, self.name, parts)
+        if not (parts := _distinct(self.chosen(purpose, generators).values())):
+            raise UsageError(f"{self.name} has no {purpose} split.")
+        return self._serving(purpose, self.name, parts)
 
     def tests(
         self, generators: Sequence[str] = (), limit: int | None = None, trained_on: Sequence[ImageSet] = ()
@@ -68,14 +68,14 @@ class Catalog:
         training = _distinct(parts for parts in self.chosen("train").values() if parts[0] not in tested)
         return find_copies(ImageSet.join(tests), training)
 
-    def chosen(self, role: Role, generators: Sequence[str] = ()) -> Parts:
+    def chosen(self, purpose: Purpose, generators: Sequence[str] = ()) -> Parts:
         wanted = [generator_name(name) for name in generators]
-        found = self.parts(SPLITS_FOR[role], wanted)
+        found = self.parts(SPLITS_FOR[purpose], wanted)
         if missing := [name for name in wanted if name not in found]:
             # Asking for a name that no generator has lists those at hand without fetching any.
-            present = sorted(self.parts(SPLITS_FOR[role], ["?"]))
+            present = sorted(self.parts(SPLITS_FOR[purpose], ["?"]))
             has = f" It has them for: {', '.join(present[:50])}." if present else ""
-            raise UsageError(f"{self.name} has no {role} images for {', '.join(missing)}.{has}")
+            raise UsageError(f"{self.name} has no {purpose} images for {', '.join(missing)}.{has}")
         keep = [name for name in found if not wanted or name in (*wanted, EXTRA_PHOTOS)]
         return {name: found[name] for name in sorted(keep, key=table_order)}
 
@@ -107,8 +107,8 @@ class Catalog:
         alone = pools.keys() - {pool.generators[0] for pool in lent}
         return {name or self.name: [pools[name]] for name in alone} | found
 
-    def _serving(self, role: Role, name: str, parts: Sequence[ImageSet]) -> ImageSet:
-        return without_copies(name, self._join(parts), self.copies) if role == "test" else self._join(parts)
+    def _serving(self, purpose: Purpose, name: str, parts: Sequence[ImageSet]) -> ImageSet:
+        return without_copies(name, self._join(parts), self.copies) if purpose == "test" else self._join(parts)
 
     def _join(self, parts: Sequence[ImageSet]) -> ImageSet:
         """The same parts give the same object, for as long as it is in use."""

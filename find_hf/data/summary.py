@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 
 from ..errors import one_line
-from .catalog import SPLITS_FOR, Catalog, Role
+from .catalog import SPLITS_FOR, Catalog, Purpose
 from .copies import count_copies
 from .imageset import ImageSet
 from .names import APART, UNSPLIT, generator_name
@@ -36,30 +36,30 @@ def summarise(
     return "\n".join(lines)
 
 
-def _rows(data: Catalog, asked: dict[Role, Sequence[str] | None]) -> Iterator[tuple[str, ...]]:
+def _rows(data: Catalog, asked: dict[Purpose, Sequence[str] | None]) -> Iterator[tuple[str, ...]]:
     @cache
     def counted(part: ImageSet, tested: bool) -> np.ndarray:
         """The images of each class, and under them those that are left out."""
         left_out = count_copies(part, data.copies) * tested
         return np.array([np.bincount(part.labels, minlength=2) - left_out, left_out])
 
-    chosen = {role: data.chosen(role, names) for role, names in asked.items() if names is not None}
+    chosen = {purpose: data.chosen(purpose, names) for purpose, names in asked.items() if names is not None}
     # A validation split beside a test split serves only to choose an epoch.
     if not data.remote:
         tests = chosen.pop("test")
         tested = {part for parts in tests.values() for part in parts}
         chosen["val"] = {name: parts for name, parts in data.chosen("val").items() if parts[0] not in tested}
         chosen["test"] = tests
-    for role, subsets in chosen.items():
-        wanted = [generator_name(name) for name in asked.get(role) or ()]
+    for purpose, subsets in chosen.items():
+        wanted = [generator_name(name) for name in asked.get(purpose) or ()]
         for name, parts in subsets.items():
-            split = next(split for split in SPLITS_FOR[role] if parts[0] in data.read(split, wanted).values())
-            use: str = role
+            split = next(split for split in SPLITS_FOR[purpose] if parts[0] in data.read(split, wanted).values())
+            use: str = purpose
             if all(chosen.get(other, {}).get(name) == parts for other in asked):
-                if role == "train":
+                if purpose == "train":
                     continue
                 use = "train or test"
-            counts = np.array([counted(part, role == "test") for part in parts])
+            counts = np.array([counted(part, purpose == "test") for part in parts])
             (real, generated), left_out = counts.sum(axis=0).tolist()
             notes = [f"{counts[1:, 0].sum():,} real images are shared"] if len(parts) > 1 else []
             notes += [f"{sum(left_out):,} left out"] if any(left_out) else []

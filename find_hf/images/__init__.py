@@ -2,6 +2,6 @@
 
 from .decoding import decode, encode, open_image, peek
 from .formats import FORMATS
-from .sources import ImageSource, stored_source
+from .inputs import ImageSource, stored_source
 
 __all__ = ["FORMATS", "ImageSource", "decode", "encode", "open_image", "peek", "stored_source"]

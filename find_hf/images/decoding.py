@@ -11,7 +11,7 @@ from ..errors import ImageError
 from ..model.pixels_find import to_rgb
 from .boxes import crop_box
 from .formats import DECODERS, HEAD, check_size, format_of, why_no_image
-from .sources import ImageSource, faults_of_the_file, stored_source
+from .inputs import ImageSource, faults_of_the_file, stored_source
 from .stripping import STRIPPERS, ZEROS, Stripped
 
 # What a JPEG decoder makes of blocks whose data ends early.

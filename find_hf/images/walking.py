@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from ..errors import ImageError
 from .formats import HEAD, format_of, has_image_suffix
-from .sources import faults_of_the_file
+from .inputs import faults_of_the_file
 
 
 class Walk:

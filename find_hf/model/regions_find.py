@@ -14,7 +14,7 @@ from PIL import Image
 # Left, top, right and bottom, in the upright image's pixels.
 Region = tuple[int, int, int, int]
 
-_SAMPLES = 280  # The layout is read from about this many pixels squared.
+_SAMPLES = 280  # The framing is read from about this many pixels squared.
 _PAPER_SHARE, _PAPER_COLOURS = 0.015, 6
 _TOLERANCE = 5  # Of 255: what compression does to an even colour.
 _RIPPLE = 12  # What it does to the paper between lines of text.
@@ -24,7 +24,7 @@ _MIN_SIDE, _MIN_SHARE = 96, 0.01  # Anything smaller is an icon or an avatar.
 _NESTING = 3  # A picture in a frame in a page.
 
 
-class Layout(NamedTuple):
+class Framing(NamedTuple):
     """`region` is None where the image is scored whole. It is `bare` if it is a page of text or lines alone."""
 
     region: Region | None = None
@@ -40,28 +40,28 @@ class _Candidate(NamedTuple):
     paper: float
 
 
-def find_picture(image: Image.Image) -> Layout:
+def find_picture(image: Image.Image) -> Framing:
     """The largest picture inside an RGB image."""
     smallest = _MIN_SHARE * image.width * image.height
-    layout = _inside(image, (0, 0, *image.size), smallest)
+    framing = _inside(image, (0, 0, *image.size), smallest)
     for _ in range(_NESTING - 1):
-        if not layout.region or not (inner := _inside(image, layout.region, smallest)).region:
+        if not framing.region or not (inner := _inside(image, framing.region, smallest)).region:
             break
-        layout = inner
-    return layout
+        framing = inner
+    return framing
 
 
-def _inside(image: Image.Image, outer: Region, smallest: float) -> Layout:
+def _inside(image: Image.Image, outer: Region, smallest: float) -> Framing:
     width, height = outer[2] - outer[0], outer[3] - outer[1]
     if min(width, height) < _MIN_SIDE:
-        return Layout()
+        return Framing()
     step = max(min(math.isqrt(width * height) // _SAMPLES, min(width, height) // 32), 1)
     columns, rows = width // step, height // step
     box = (outer[0], outer[1], outer[0] + columns * step, outer[1] + rows * step)
     samples = _channels_first(image.resize((columns, rows), Image.Resampling.NEAREST, box))
     colours = _paper_colours(samples)
     if not len(colours):
-        return Layout()
+        return Framing()
 
     blank = _distance(samples, colours) <= _RIPPLE
 
@@ -84,14 +84,14 @@ def _inside(image: Image.Image, outer: Region, smallest: float) -> Layout:
         return _Candidate(region, sharpness, around.mean(), blank[around].mean())
 
     if (content := read(colours, _TOLERANCE)) is None:
-        return Layout(bare=bool(blank.mean() > 0.6))
+        return Framing(bare=bool(blank.mean() > 0.6))
     # A picture may be nearly as dark as the paper, or have an even background of its own.
     others = [(colours, 0), *((colour[None], _TOLERANCE) for colour in colours[:3] if len(colours) > 1)]
     for found in chain([content], starmap(read, others)):
         if found and found.sharpness > 0.7 and found.paper > 0.5 and _overlap(found.region, content.region):
-            return Layout(found.region)
-    # Without a straight edge, only a wide margin is cut off: a sky or a backdrop is even too.
-    return Layout(content.region) if content.around > 0.5 and content.paper > 0.6 else Layout()
+            return Framing(found.region)
+    # Without a straight edge, only a wide border is cut off: a sky or a backdrop is even too.
+    return Framing(content.region) if content.around > 0.5 and content.paper > 0.6 else Framing()
 
 
 def _overlap(one: Region, other: Region) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image
 
-from .regions_find import Layout, find_picture
+from .regions_find import Framing, find_picture
 
 # Left, top, right and bottom, in the upright image's pixels.
 Box = tuple[float, float, float, float]
@@ -53,8 +53,8 @@ class Views:
         self.grid_size = math.isqrt(crops) + 2
         self.alignment = _PATCH if whole_view else GRID if crops > 1 else 1
 
-    def layout(self, image: Image.Image) -> Layout:
-        return find_picture(image) if self.find_picture else Layout()
+    def framing(self, image: Image.Image) -> Framing:
+        return find_picture(image) if self.find_picture else Framing()
 
     def box(self, size: Sequence[int], position: Position = CENTRE) -> Box:
         """Where one crop lies in an image of this size. `position` runs from (0, 0), top left, to (1, 1)."""
@@ -73,18 +73,18 @@ class Views:
 
     def boxes(self, image: Image.Image) -> list[Box]:
         """Where each view of the stack lies in an RGB image."""
-        region = self.layout(image).region
+        region = self.framing(image).region
         picture, (left, top) = (_copy(image, region), region[:2]) if region else (image, (0, 0))
         return [(box[0] + left, box[1] + top, box[2] + left, box[3] + top) for box in self._boxes(picture)]
 
-    def picture(self, image: Image.Image, layout: Layout | None = None) -> Image.Image:
+    def picture(self, image: Image.Image, framing: Framing | None = None) -> Image.Image:
         """The part of an RGB image that is scored."""
-        region = (layout or self.layout(image)).region
+        region = (framing or self.framing(image)).region
         return _copy(image, region) if region else image
 
-    def stack(self, image: Image.Image, layout: Layout | None = None) -> np.ndarray:
+    def stack(self, image: Image.Image, framing: Framing | None = None) -> np.ndarray:
         """An RGB image's views as bytes: views, height, width, channels."""
-        picture = self.picture(image, layout)
+        picture = self.picture(image, framing)
         boxes = self._boxes(picture)
         whole = [picture.resize(self.size, self.resample, boxes.pop(0), reducing_gap=2)] if self.whole_view else []
         return np.stack([np.asarray(view) for view in (*whole, *(self.cut(picture, box) for box in boxes))])

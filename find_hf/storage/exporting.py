@@ -17,9 +17,9 @@ from ..model import regions_find
 from ..model.records_find import tie_records
 from .endpoint import add_endpoint_files
 from .head_format import save_head
+from .licensing import copy_card_and_licences
 from .locating import StoredModel
 from .ownership import TRAINING_FILES, model_files
-from .papers import copy_papers
 from .quiet import no_progress_bars
 from .saving import writing_model
 
@@ -45,13 +45,13 @@ def export_model(
     source: StoredModel | None = None,
     change: str | None = None,
 ) -> None:
-    """The card and the licence of `source` go along. See `copy_papers` for `change`."""
+    """The card and the licence of `source` go along. See `copy_card_and_licences` for `change`."""
     if format != "transformers" and not getattr(model.config, "is_plain_classifier", False):
         raise UsageError(f"Only FIND models are exported as {format}.")
     tie_records(model)
     with writing_model(output, overwrite) as staging:
         if source:
-            copy_papers(source, staging, change)
+            copy_card_and_licences(source, staging, change)
             if source.folder.samefile(output):  # Rewritten in place, it is still the model that was trained here.
                 for name in model_files(output) & {*TRAINING_FILES}:
                     shutil.copyfile(output / name, staging / name)
@@ -90,7 +90,7 @@ def _to_onnx(network: nn.Module, example: torch.Tensor, folder: Path) -> None:
 
 
 def _to_openvino(network: nn.Module, example: torch.Tensor, folder: Path) -> None:
-    from .runtime import ov
+    from .openvino_core import ov
     from .tracing import trace
 
     graph = trace(network, (example,), [[-1, *example.shape[1:]]])

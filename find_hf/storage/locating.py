@@ -66,7 +66,7 @@ class StoredModel:
 
     @cached_property
     def has_linear_head(self) -> bool:
-        """Whether its logits are a linear function of standardised features, which engines can compute apart."""
+        """Whether its logits are a linear function of standardised features, which runtimes can compute apart."""
         return self.is_head or any(name == "head.std" for name, _ in self._tensors(None))
 
     @property
@@ -97,7 +97,7 @@ def resolve_model(model: ModelName, also: Sequence[str] = ()) -> StoredModel:
     if isinstance(model, StoredModel):
         return model
     if model == DEFAULT:
-        return StoredModel(DEFAULT, Path(__file__).parents[1] / DEFAULT, False)
+        return StoredModel(DEFAULT, Path(__file__).parents[1] / "shipped" / DEFAULT, False)
     folder = Path(os.path.abspath(os.path.expanduser(model)))
     if folder.exists():
         found = StoredModel(folder.name, folder, True)

@@ -14,8 +14,8 @@ from safetensors import SafetensorError, safe_open
 
 from ..disk.atomic import replacing
 from ..errors import UsageError
+from .licensing import is_card_or_licence
 from .locating import CONFIG_FILE, HEAD_FILE, read_config
-from .papers import is_paper
 
 LIST_FILE, FORMAT_VERSION = ".find-hf.json", 1
 STAGING, LOCK_FILE = ".find-hf-staging-", ".find-hf.lock"
@@ -48,7 +48,7 @@ def model_files(folder: Path) -> set[str]:
 
 def write_list(folder: Path, files: Iterable[Path]) -> None:
     """A card or a licence is listed with its hash: once the user has edited it, it is theirs."""
-    listed = {path.name: _sha256(path) if is_paper(path) else None for path in sorted(files)}
+    listed = {path.name: _sha256(path) if is_card_or_licence(path) else None for path in sorted(files)}
     with replacing(folder / LIST_FILE) as partial:
         partial.write_text(json.dumps({"format_version": FORMAT_VERSION, "files": listed}, indent=1) + "\n")
 

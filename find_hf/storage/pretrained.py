@@ -2,9 +2,9 @@
 
 from ..model import registration  # noqa: F401
 from .cache import entry_for, filling, is_intact
+from .licensing import copy_card_and_licences
 from .loading import load_model, register_method
 from .locating import DEFAULT, ModelName, resolve_model
-from .papers import copy_papers
 from .quiet import no_progress_bars
 
 
@@ -23,5 +23,5 @@ def pretrained(model: ModelName = DEFAULT) -> str:
         with filling(entry) as staging:
             for part in load_model(stored):
                 part.save_pretrained(staging)
-            copy_papers(stored, staging)
+            copy_card_and_licences(stored, staging)
     return str(entry)

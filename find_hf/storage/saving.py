@@ -10,9 +10,9 @@ from pathlib import Path
 from ..disk.atomic import flush
 from ..disk.locking import locked
 from ..errors import UsageError
+from .licensing import is_card_or_licence
 from .locating import CONFIG_FILE
 from .ownership import DECISIVE, LOCK_FILE, STAGING, TRAINING_FILES, has_our_checkpoint, model_files, write_list
-from .papers import is_paper
 
 
 def is_finished_model(folder: Path) -> bool:
@@ -67,7 +67,7 @@ def writing_model(folder: Path, overwrite: bool = True) -> Iterator[Path]:
 def _replace_model(folder: Path, staging: Path) -> None:
     old = model_files(folder)
     theirs = {path.name for path in folder.iterdir()} - old
-    new = [path for path in staging.iterdir() if not (is_paper(path) and path.name in theirs)]
+    new = [path for path in staging.iterdir() if not (is_card_or_licence(path) and path.name in theirs)]
     # Code that `save_pretrained` copies is the package's, whichever release put it there.
     _require_free(folder, theirs & {*DECISIVE, *(path.name for path in new if not path.match("*_find.py"))})
     for path in new:

@@ -7,7 +7,7 @@ import torch
 from torch import nn
 
 from ..errors import ConversionError
-from .runtime import ov
+from .openvino_core import ov
 
 
 @torch.no_grad()

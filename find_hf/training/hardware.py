@@ -13,8 +13,8 @@ from accelerate.state import AcceleratorState
 from accelerate.utils import broadcast_object_list
 
 from ..errors import UsageError
-from ..inference.devices import pick_device, pick_precision
-from ..inference.engines.base import usable_cores
+from ..scoring.devices import pick_device, pick_precision
+from ..scoring.runtimes.base import usable_cores
 
 T = TypeVar("T")
 

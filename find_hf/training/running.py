@@ -12,9 +12,9 @@ from ..data.leaks import warn_of_leak
 from ..disk.locking import only_run_in
 from ..errors import ImageError, UsageError
 from ..images import ImageSource
-from ..inference.devices import without_tf32
+from ..scoring.devices import without_tf32
+from ..storage.licensing import copy_card_and_licences
 from ..storage.ownership import METRICS_FILE
-from ..storage.papers import copy_papers
 from ..storage.quiet import no_progress_bars
 from ..storage.saving import check_model_output, claim_output, writing_model
 from .damage import require_readable
@@ -92,7 +92,7 @@ def _save(run: Run, provenance: dict[str, Any]) -> None:
         model.save_pretrained(staging)
         run.processor.save_pretrained(staging)
         if run.start:
-            copy_papers(run.start.model, staging, change="trained further")
+            copy_card_and_licences(run.start.model, staging, change="trained further")
         (staging / METRICS_FILE).write_text(progress.metrics_lines())
         (staging / "damaged.json").write_text(json.dumps(progress.damaged, indent=1, sort_keys=True))
     discard_checkpoint(output)

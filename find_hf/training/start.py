@@ -9,9 +9,9 @@ from ..errors import UsageError
 from ..methods import get_method, method_names
 from ..recipes.base import Recipe, validate
 from ..recipes.reading import recipe_type
+from ..storage.licensing import CARD_AND_LICENCES
 from ..storage.loading import load_model
 from ..storage.locating import ModelName, StoredModel, resolve_model
-from ..storage.papers import PAPERS
 
 _TRAINED_ON = ("data", "data_revision", "data_content_id", "generators", "images", "converted_from", "started_from")
 
@@ -25,7 +25,7 @@ class Start:
 
     @classmethod
     def locate(cls, name: ModelName) -> "Start":
-        model = resolve_model(name, also=PAPERS)
+        model = resolve_model(name, also=CARD_AND_LICENCES)
         kind = model.config.get("model_type")
         method = kind if kind in method_names() else (model.config.get("provenance") or {}).get("method")
         if method not in method_names():

@@ -100,7 +100,7 @@ def test_one_score_for_the_same_pixels(trained):
     assert detector.score(encode(open_image(jpeg), "PNG")) == alone
     icon, strip, in_batch = detector.score_many([picture(1, (3, 2)), picture(2, (3000, 2)), jpeg])
     assert in_batch == pytest.approx(alone, abs=1e-4) and 0 <= icon <= 1 and 0 <= strip <= 1
-    piped = pipeline("image-classification", model=str(trained), device=detector.engine.device)(open_image(jpeg))
+    piped = pipeline("image-classification", model=str(trained), device=detector.runtime.device)(open_image(jpeg))
     assert {row["label"]: row["score"] for row in piped}["generated"] == pytest.approx(alone, abs=1e-4)
     assert Detector.load(trained, precision="bf16").score(jpeg) == pytest.approx(alone, abs=0.1)
 

@@ -8,9 +8,8 @@ import pytest
 from find_benchmark.run.plan import Plan
 from find_benchmark.run.results import read_results
 from find_benchmark.run.runner import run
-from helpers import QUICK, json_lines, picture, save_tiny_model, two_processes, write_classes
-from test_data import FULL, PINNED, full_mirror
-from test_detect import stock_vit
+from helpers import QUICK, json_lines, picture, save_tiny_model, stock_vit, two_processes, write_classes
+from mirrors import FULL, PINNED, full_mirror
 
 from find_hf import Detector
 from find_hf.data import open_data

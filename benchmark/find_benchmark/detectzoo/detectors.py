@@ -8,8 +8,8 @@ from typing import Any
 import detectzoo
 
 from find_hf.errors import ImageError, UsageError
-from find_hf.inference.detector import Detector
-from find_hf.inference.devices import pick_device
+from find_hf.scoring.detector import Detector
+from find_hf.scoring.devices import pick_device
 from find_hf.storage.locating import DEFAULT, resolve_model
 
 

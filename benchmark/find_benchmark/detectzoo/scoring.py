@@ -15,7 +15,7 @@ from PIL import Image
 
 from find_hf.errors import ImageError, UsageError
 from find_hf.images import decode, encode, peek, stored_source
-from find_hf.inference.detector import LazySource
+from find_hf.scoring.detector import LazySource
 
 from .loading import load_detector
 

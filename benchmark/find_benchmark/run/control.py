@@ -10,8 +10,8 @@ from find_hf.data.imageset import Row
 from find_hf.data.leaks import file_classifier, file_features
 from find_hf.errors import ImageError
 from find_hf.images import encode
-from find_hf.inference.detector import LazySource
 from find_hf.labels import GENERATED, REAL
+from find_hf.scoring.detector import LazySource
 
 from .contender import Contender
 from .header import Entrant, digest

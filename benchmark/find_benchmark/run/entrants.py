@@ -13,7 +13,7 @@ from typing import Any
 from find_hf.data import Catalog
 from find_hf.data.names import generator_name, printable
 from find_hf.errors import UsageError
-from find_hf.inference.detector import Detector
+from find_hf.scoring.detector import Detector
 from find_hf.storage.locating import StoredModel, resolve_model
 from find_hf.training import Hardware
 from find_hf.training.job import without_folders
@@ -80,8 +80,8 @@ def from_stored(model: StoredModel, hardware: Hardware, batch_size: int | None, 
         recorded["reconstruction_model"] = f"{without_folders(name)}@{model.config.get('reconstruction_revision')}"
     entrant = Entrant(**recorded | fields)
     load = cache(partial(_load, model, hardware, batch_size, entrant.generated_label))
-    # What `auto` stands for depends on the model and on its engine.
-    precision = load().engine.precision if hardware.precision == "auto" else hardware.precision
+    # What `auto` stands for depends on the model and on its runtime.
+    precision = load().runtime.precision if hardware.precision == "auto" else hardware.precision
     return Contender(entrant, precision, lambda _: load())
 
 
@@ -105,7 +105,7 @@ def _load(model: StoredModel, hardware: Hardware, batch_size: int | None, label:
     options: dict[str, Any] = {"device": hardware.device, "precision": hardware.precision, "batch_size": batch_size}
     detector = Detector.load(model, generated_label=label, **options)
     # The models of one method's matrix then reconstruct each test image once between them.
-    if keep := getattr(getattr(detector.engine, "model", None), "keep_test_maps", None):
+    if keep := getattr(getattr(detector.runtime, "model", None), "keep_test_maps", None):
         keep()
     return detector
 

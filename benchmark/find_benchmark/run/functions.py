@@ -15,7 +15,7 @@ from PIL import Image
 
 from find_hf.errors import ImageError, UsageError
 from find_hf.images import open_image
-from find_hf.inference.detector import LazySource
+from find_hf.scoring.detector import LazySource
 from find_hf.seeding import seeded
 
 from .fingerprint import Watch

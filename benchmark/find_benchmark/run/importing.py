@@ -10,10 +10,10 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from find_hf.data.catalog import Role
+from find_hf.data.catalog import Purpose
 from find_hf.data.spreadsheet import read_spreadsheet
 from find_hf.errors import ImageError, UsageError, one_line
-from find_hf.inference.detector import LazySource
+from find_hf.scoring.detector import LazySource
 
 from .contender import Contender
 from .header import Entrant
@@ -43,8 +43,8 @@ def imported(file: Path, name: str, plan: Plan) -> Contender:
         elif row["score"] and path in ids:
             scores[ids[path]] = score
     extra = [path for path in paths if path not in ids]
-    roles: tuple[Role, ...] = ("test", "val", "train") if extra else ()
-    elsewhere = {_plain(id) for role in roles for images in plan.data.subsets(role).values() for id in images.ids}
+    roles: tuple[Purpose, ...] = ("test", "val", "train") if extra else ()
+    elsewhere = {_plain(id) for purpose in roles for images in plan.data.subsets(purpose).values() for id in images.ids}
     problems = {
         "Scores that are no number from 0 to 1": invalid,
         "Repeated paths": [path for path, count in paths.items() if count > 1],

@@ -14,7 +14,7 @@ from accelerate import PartialState
 from accelerate.utils import broadcast_object_list
 from cpuinfo import get_cpu_info
 
-from find_hf.inference.devices import pick_device
+from find_hf.scoring.devices import pick_device
 from find_hf.storage.locating import resolve_model
 from find_hf.training import Hardware, train
 

@@ -56,8 +56,8 @@ class Track:
     def apply(self, row: "Row", crop: int | None = None) -> "ImageSource":
         from find_hf.images import decode, encode, peek
         from find_hf.images.augment import add_grain
-        from find_hf.inference.detector import one_large_at_a_time
         from find_hf.model.views_find import crop_or_mirror
+        from find_hf.scoring.detector import one_large_at_a_time
         from find_hf.seeding import derive_seed
 
         if row["label"] not in self.classes:

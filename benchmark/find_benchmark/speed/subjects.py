@@ -17,8 +17,8 @@ from transformers import ViTConfig, ViTForImageClassification, ViTImageProcessor
 from find_hf.errors import ImageError, UsageError
 from find_hf.images import open_image
 from find_hf.images.photographs import photograph
-from find_hf.inference.detector import Detector
-from find_hf.inference.engines.pytorch import TorchEngine
+from find_hf.scoring.detector import Detector
+from find_hf.scoring.runtimes.pytorch import TorchRuntime
 from find_hf.storage.loading import load_model
 
 from .timing import Task, now, repeat
@@ -78,9 +78,9 @@ def stock_subject(files: Sequence[str], folder: Path, device: torch.device, batc
 
 def detector_subject(name: str, folder: Path, files: Sequence[str], **options: Any) -> Subject:
     detector = Detector.load(folder, **options)
-    engine, size, turns = detector.engine, detector.engine.batch_size, cycle(files)
+    runtime, size, turns = detector.runtime, detector.runtime.batch_size, cycle(files)
     # How much work a model with early exits does depends on the image.
-    has_exits = bool(engine.config.get("cascade"))
+    has_exits = bool(runtime.config.get("cascade"))
     batch_count = -(-_VARIED_IMAGES // size) if has_exits else 1
 
     def from_files(count: int) -> None:
@@ -91,7 +91,7 @@ def detector_subject(name: str, folder: Path, files: Sequence[str], **options: A
     def queued(count: int) -> None:
         waiting: deque[Callable[[], object]] = deque(maxlen=2)
         for _ in range(count // size):
-            waiting.append(engine.submit(next(batches)))
+            waiting.append(runtime.submit(next(batches)))
             if len(waiting) == 2:
                 waiting[0]()
         waiting[-1]()
@@ -105,22 +105,22 @@ def detector_subject(name: str, folder: Path, files: Sequence[str], **options: A
     batches = cycle(groups)
     shares: list[float] = []
     model_only = Task(queued, size)
-    if isinstance(engine, TorchEngine):
-        on_device = map(engine.run, cycle([engine.to_device(group) for group in groups]))
+    if isinstance(runtime, TorchRuntime):
+        on_device = map(runtime.run, cycle([runtime.to_device(group) for group in groups]))
         batch: Callable[[], object] = partial(next, on_device)
-        if hasattr(engine.model, "error_maps"):
-            batch = _noting_reconstruction(engine.model, batch, shares)
+        if hasattr(runtime.model, "error_maps"):
+            batch = _noting_reconstruction(runtime.model, batch, shares)
         model_only = Task(partial(repeat, batch, size), size)
-    plain = engine if isinstance(engine, TorchEngine) and not options["compile"] else None
-    plain = plain or TorchEngine(*load_model(folder), device=engine.device, precision="fp32")
+    plain = runtime if isinstance(runtime, TorchRuntime) and not options["compile"] else None
+    plain = plain or TorchRuntime(*load_model(folder), device=runtime.device, precision="fp32")
     counted = [plain.prepare(open_image(file)) for file in files[: _VARIED_IMAGES if has_exits else 1]]
     operations = count_operations(lambda: [plain.submit([row])() for row in counted]) / len(counted)
     # For a model that reconstructs, that pass loaded the diffusion model and is the warm-up.
-    model_only.warm = slow = hasattr(plain.model, "error_maps") and engine.device == "cpu"
+    model_only.warm = slow = hasattr(plain.model, "error_maps") and runtime.device == "cpu"
     command = [sys.executable, "-m", "find_hf", "detect", "--format=jsonl", f"--model={folder}"]
     command += [f"--{option}={options[option]}" for option in ("device", "precision", "runtime")]
     files_task = Task(from_files, size, warm=slow)
-    return Subject(name, engine.runtime, engine.precision, model_only, files_task, operations, command, shares)
+    return Subject(name, runtime.name, runtime.precision, model_only, files_task, operations, command, shares)
 
 
 def count_operations(run: Callable[[], object]) -> float:

@@ -22,7 +22,7 @@ def demo(
     if find_spec("gradio") is None:
         raise UsageError("The demo needs Gradio. In find-hf's folder, run: pip install '.[demo]'")
 
-    from ...inference.detector import Detector
+    from ...scoring.detector import Detector
     from .server import serve
 
     detector = Detector.load(

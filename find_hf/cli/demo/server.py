@@ -17,10 +17,10 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import HTMLResponse, JSONResponse, Response
 
 from ...errors import ImageError, ScoringError, UsageError
-from ...inference.detector import Detector
+from ...scoring.detector import Detector
+from ...scoring.rows import fields
 from ..report.pictures import LARGE, draw, evidence_of, is_unjudgeable, sketch
 from ..report.template import render
-from ..rows import fields
 
 MAX_BYTES = 64 * 2**20
 _TOO_LARGE = f"the file is above the limit of {MAX_BYTES // 2**20} MiB"
@@ -89,7 +89,7 @@ async def _body(request: Request) -> bytes | None:
 def _answer(detector: Detector, data: bytes, pictures: bool) -> dict[str, Any]:
     if not pictures:
         return fields(detector.assess(data))
-    (result,) = detector.examine([data], partial(sketch, views=detector.engine.views))
+    (result,) = detector.examine([data], partial(sketch, views=detector.runtime.views))
     if isinstance(result, ImageError):
         raise result
     unjudgeable = is_unjudgeable(result)

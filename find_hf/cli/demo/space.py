@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ...errors import UsageError
-from ...inference.classes import generated_classes
+from ...scoring.classes import generated_classes
 from ...storage.exporting import export_model
 from ...storage.loading import load_model
 from ...storage.locating import StoredModel
@@ -93,7 +93,7 @@ def _copy_package(name: str, output: Path) -> None:
         shutil.copyfile(source, output / source.name)
         return
     with tempfile.TemporaryDirectory(dir=output) as staging:
-        unwanted = shutil.ignore_patterns("__pycache__", *["default"] * (name == "find_hf"))
+        unwanted = shutil.ignore_patterns("__pycache__", *["shipped"] * (name == "find_hf"))
         copy = shutil.copytree(source.parent, Path(staging, name), ignore=unwanted)
         shutil.rmtree(output / name, ignore_errors=True)
         copy.rename(output / name)

@@ -10,11 +10,11 @@ from typing import IO, Any
 
 from ...disk.atomic import replacing
 from ...errors import ImageError
-from ...inference.assessment import Assessment
-from ...inference.detector import Detector, Examined
 from ...labels import GENERATED, LABEL_NAMES, REAL, UNCERTAIN
-from ...scanning.entries import Entry, with_paths
-from ..rows import escaped, fields
+from ...scoring.assessment import Assessment
+from ...scoring.detector import Detector, Examined
+from ...scoring.rows import escaped, fields
+from ...sources.entries import Entry, with_paths
 from .pictures import LARGE, MEDIUM, SMALL, draw, evidence_of, is_unjudgeable, sketch
 from .template import render
 
@@ -29,7 +29,7 @@ def reporting(
     """Each entry's path and result; the page is written at the end. Pictures wait on disk, not in memory."""
     places: list[tuple[int, float, int]] = []
     with tempfile.TemporaryFile(dir=output.parent) as spool:
-        examine = partial(detector.examine, sketch=partial(sketch, views=detector.engine.views))
+        examine = partial(detector.examine, sketch=partial(sketch, views=detector.runtime.views))
         for name, result in with_paths(examine, entries):
             row = result.assessment if isinstance(result, Examined) else result
             place = (_ORDER.index(_group(result)), -row.margin if isinstance(row, Assessment) else 0, spool.tell())

@@ -8,8 +8,8 @@ import numpy as np
 from PIL import Image
 
 from ...images import encode
-from ...inference.detector import Detector, Examined
 from ...model.views_find import Box, Views
+from ...scoring.detector import Detector, Examined
 
 
 class Quality(NamedTuple):
@@ -62,7 +62,7 @@ def draw(examined: Examined, evidence: np.ndarray | None, quality: Quality) -> d
 
 def is_unjudgeable(examined: Examined) -> bool:
     """Whether its pixels can say nothing: it is too small, too flat, or a page with no picture."""
-    return bool(examined.prepared.reason or (examined.prepared.layout.bare and examined.assessment.reason))
+    return bool(examined.prepared.reason or (examined.prepared.framing.bare and examined.assessment.reason))
 
 
 def evidence_of(detector: Detector, examined: Examined) -> np.ndarray:
@@ -79,8 +79,8 @@ def evidence_of(detector: Detector, examined: Examined) -> np.ndarray:
         view = stack[index] if name == "pixels" else np.moveaxis(stack[index], 0, -1)
         np.array_split(np.array_split(view, cells)[row], cells, axis=1)[column][...] = grey
         rows.append(inputs | {name: covered})
-    size = detector.engine.batch_size
-    batches = (detector.engine.submit(rows[start : start + size])() for start in range(0, len(rows), size))
+    size = detector.runtime.batch_size
+    batches = (detector.runtime.submit(rows[start : start + size])() for start in range(0, len(rows), size))
     margins = np.array([detector.margin(output) for batch in batches for output in batch])
     return np.nan_to_num(examined.assessment.margin - margins).reshape(count, cells, cells)
 

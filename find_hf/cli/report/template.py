@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from ...inference.detector import Detector
-from ..rows import escaped
+from ...scoring.detector import Detector
+from ...scoring.rows import escaped
 
 
 def render(template: str, detector: Detector, model: str, **values: object) -> str:
@@ -14,8 +14,8 @@ def render(template: str, detector: Detector, model: str, **values: object) -> s
     templates.filters["percent"] = lambda share: f"{float(f'{100 * share:.2g}'):g}%"
     return templates.get_template(template).render(
         model=escaped(model),
-        precision=detector.engine.precision,
-        calibration=detector.engine.config.get("calibration") or {},
+        precision=detector.runtime.precision,
+        calibration=detector.runtime.config.get("calibration") or {},
         reads_metadata=detector.provenance_reader is not None,
         **values,
     )

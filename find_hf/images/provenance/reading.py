@@ -9,7 +9,7 @@ from pathlib import Path
 from PIL import Image
 
 from ...errors import UsageError
-from ..sources import Stored
+from ..inputs import Stored
 from .blocks import blocks_of_file, blocks_of_image
 from .credentials import create_context, read_credentials
 from .declaration import STRENGTH, Provenance

@@ -8,9 +8,9 @@ import numpy as np
 
 from ...data import Catalog
 from ...errors import UsageError
-from ...inference.calibration import photographs_needed
 from ...model.heads_find import CascadeHead
 from ...recipes.probe import ProbeRecipe
+from ...scoring.calibration import photographs_needed
 from ..checkpoint import CHECKPOINT_FILE, save_checkpoint
 from ..damage import Damage
 from ..start import Start

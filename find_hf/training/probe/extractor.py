@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from accelerate import Accelerator
 
-from ...inference.optimising import fold_normalisation, prepare_for_inference
+from ...scoring.optimising import fold_normalisation, prepare_for_inference
 
 
 class Extractor:

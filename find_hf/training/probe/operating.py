@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from ...inference.calibration import operating_point, photographs_needed, probability_curve
 from ...labels import GENERATED, LABEL_NAMES, REAL
 from ...model.heads_find import NEVER, combine
 from ...recipes.probe import ProbeSettings
+from ...scoring.calibration import operating_point, photographs_needed, probability_curve
 from .planning import Role
 
 _REAL_PART = 0.2

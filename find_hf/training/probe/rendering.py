@@ -10,7 +10,7 @@ from PIL import Image
 
 from ...images.augment import add_grain
 from ...labels import REAL
-from ...model.regions_find import Layout
+from ...model.regions_find import Framing
 from ...model.views_find import Views
 from ...noise import add_noised_copies
 from ...recipes.probe import ProbeRecipe
@@ -33,7 +33,7 @@ class Renderer:
             return random.Random(derive_seed(seed, *purpose))
 
         def stack(seen: Image.Image) -> np.ndarray:
-            return views.stack(seen, Layout())
+            return views.stack(seen, Framing())
 
         @cache
         def square(whole: bool, twin: bool) -> Image.Image:

@@ -1,1 +1,0 @@
-"""Scoring images: the detector, its verdicts and calibration, devices and engines."""

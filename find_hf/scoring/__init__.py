@@ -1,0 +1,1 @@
+"""Scoring images: the detector, its verdicts and calibration, devices and runtimes."""

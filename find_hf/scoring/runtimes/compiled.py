@@ -1,0 +1,119 @@
+"""Running a FIND model in OpenVINO. Each image runs alone on one of the cores, so no other file affects its score."""
+
+import json
+import logging
+import os
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+from weakref import WeakSet
+
+import numpy as np
+from PIL import Image
+from safetensors.numpy import load_file
+
+from ...errors import ConversionError
+from ...model.regions_find import Framing
+from ...model.views_find import Views
+from ...storage.cache import entry_for, filling, is_intact
+from ...storage.locating import StoredModel
+from ...storage.openvino_core import core, inferring, never_free, ov
+from .base import Inputs, Output, usable_cores
+from .converted import CHECK_FILE, GRAPH_FILE, HEAD_FILE, SETTINGS_FILE, SOURCES
+from .precisions import ON_THIS_THREAD, choose_precision, has_vnni, settings_for
+
+logger = logging.getLogger(__name__)
+_NO_FLOOR = np.zeros(1, np.float32)
+
+
+class _AfterFork:
+    """OpenVINO's threads stay in the parent. A child compiles anew, to run on the calling thread.
+
+    It keeps what it inherited, since freeing that would join those threads and abort the process.
+    """
+
+    def __init__(self) -> None:
+        self.runtimes: WeakSet[OpenVinoRuntime] = WeakSet()
+        self.is_child = False
+
+    def __call__(self) -> None:
+        never_free([dict(vars(runtime)) for runtime in self.runtimes])
+        self.is_child = True
+
+
+_after_fork = _AfterFork()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
+
+
+class OpenVinoRuntime:
+    """A plain head runs in numpy, so that a narrow precision does not round the score. A cascade's is in the graph."""
+
+    name, device, overlaps = "openvino", "cpu", True
+
+    def __init__(self, model: StoredModel, precision: str = "auto", batch_size: int | None = None) -> None:
+        self.precision = choose_precision(precision, model)
+        # Without VNNI, sums of products of full bytes overflow.
+        self._weight_bits = (8 if has_vnni() else 7) if self.precision == "int8" else None
+        self._model = model
+        self._open()
+        self.batch_size = batch_size or max(4, self._streams)
+
+    def prepare(self, image: Image.Image, framing: Framing | None = None) -> Inputs:
+        assert self.views is not None
+        return {"pixels": self.views.stack(image, framing)}
+
+    def submit(self, rows: Sequence[Inputs], evidence: bool = False) -> Callable[[], list[Output]]:
+        if self._pid != os.getpid():
+            self._open()
+        futures = [self._pool.submit(self._run, row["pixels"]) for row in rows]
+        return lambda: [future.result() for future in futures]
+
+    def _run(self, pixels: np.ndarray) -> Output:
+        with inferring():
+            if not hasattr(self._local, "request"):
+                self._local.request = self._graph.create_infer_request()
+            output, *evidence = self._local.request.infer([pixels] if self._head else [pixels, _NO_FLOOR]).to_tuple()
+        if not self._head:
+            return Output(output[0])
+        standardised = (output[0] - self._head["mean"]) / self._head["std"]
+        logits = (self._head["weight"] * standardised).sum(1, dtype=np.float64) + self._head["bias"]
+        return Output(logits, *(patches[0] for patches in evidence))
+
+    def _open(self) -> None:
+        entry = entry_for("compiled", self._model, SOURCES, self._weight_bits, ov.__version__)
+        if not is_intact(entry):
+            self._convert(self._model, entry)
+        settings = json.loads((entry / SETTINGS_FILE).read_bytes())
+        self.config: dict[str, Any] = settings["config"]
+        self.views: Views | None = Views(**settings["processor"])
+        self._head = load_file(entry / HEAD_FILE)
+        threads = min(int(os.environ.get("OMP_NUM_THREADS", "").partition(",")[0] or usable_cores()), usable_cores())
+        sharing = {"NUM_STREAMS": str(min(threads, 16)), "INFERENCE_NUM_THREADS": threads, "ENABLE_CPU_PINNING": False}
+        options = settings_for(self.precision) | sharing | (ON_THIS_THREAD if _after_fork.is_child else {})
+        self._graph = core.compile_model(core.read_model(entry / GRAPH_FILE), "CPU", options)
+        self._streams = self._graph.get_property("OPTIMAL_NUMBER_OF_INFER_REQUESTS")
+        self._pool, self._local, self._pid = ThreadPoolExecutor(self._streams), threading.local(), os.getpid()
+        _after_fork.runtimes.add(self)
+        if (entry / CHECK_FILE).exists():
+            self._check(**load_file(entry / CHECK_FILE))
+
+    def _check(self, pixels: np.ndarray, logits: np.ndarray) -> None:
+        """At every start, since kernels for int8 differ between processors and have had sporadic faults."""
+        (found,) = self.submit([{"pixels": pixels}])()
+        if not np.allclose(found.logits, logits, atol=0.5, rtol=0.5):
+            raise ConversionError("In int8, OpenVINO gives other scores for this model than PyTorch does.")
+
+    def _convert(self, model: StoredModel, entry: Path) -> None:
+        from .conversion import convert
+
+        logger.info("Preparing this model for OpenVINO%s, once.", " in int8" * (self.precision == "int8"))
+        try:
+            with filling(entry) as staging:
+                convert(model, staging, self._weight_bits)
+        except OSError as error:
+            raise ConversionError(f"Cannot write to the cache {entry.parent}: {error.strerror}.") from error
+        except RuntimeError as error:  # As OpenVINO reports a full disk.
+            raise ConversionError(f"Cannot convert this model: {str(error).strip().splitlines()[-1]}") from error
