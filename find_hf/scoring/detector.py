@@ -19,8 +19,9 @@ from ..model.regions_find import Framing
 from ..storage.locating import DEFAULT, ModelName, StoredModel, resolve_model
 from .assessment import Assessment, from_pixels, reason_for_doubt, with_framing, with_provenance
 from .classes import generated_classes, margin_of
+from .inputs import Inputs
 from .runtimes import open_runtime
-from .runtimes.base import Inputs, Output, Runtime
+from .runtimes.base import Output, Runtime
 from .streaming import stream
 
 # A function in place of an image is called in a decoding thread.
@@ -148,7 +149,7 @@ class Detector:
         with peek(source) as stored, one_large_at_a_time(stored):
             image = decode(stored)
             framing = self.runtime.views.framing(image) if self.runtime.views else Framing()
-            inputs = self.runtime.prepare(image, framing)
+            inputs = self.runtime.to_inputs(image, framing)
             reason = reason_for_doubt(image, inputs.get("pixels"), self.runtime.views)
             provenance = reader.read(source, stored) if reader else None
             return Prepared(inputs, reason, sketch(image) if sketch else None, provenance, framing)

@@ -29,7 +29,7 @@ def corner_detector(calibration=None):
         runtime.passes += len(rows)
         return lambda: [Output(np.array([0, row["pixels"][0, :30, -30:].mean() / 20 - 6])) for row in rows]
 
-    runtime = SimpleNamespace(submit=submit, prepare=lambda image, _: {"pixels": np.array(image)[None]}, views=None)
+    runtime = SimpleNamespace(submit=submit, to_inputs=lambda image, _: {"pixels": np.array(image)[None]}, views=None)
     vars(runtime).update(batch_size=4, device="cpu", precision="fp32", overlaps=False, passes=0)
     runtime.config = {"id2label": {0: "real", 1: "generated"}, "calibration": calibration}
     return Detector(runtime)

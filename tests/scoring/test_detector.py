@@ -52,7 +52,7 @@ def test_the_first_inference_runs_alone(tiny_model, monkeypatch):
     monkeypatch.setattr("find_hf.storage.openvino_core._has_inferred", threading.Event())
     runtime._pool = ThreadPoolExecutor(2)
     runtime._graph = SimpleNamespace(create_infer_request=lambda: SimpleNamespace(infer=infer))
-    runtime.submit([runtime.prepare(image) for image in IMAGES])()
+    runtime.submit([runtime.to_inputs(image) for image in IMAGES])()
     assert events[:2] == ["start", "end"]
 
 
@@ -155,7 +155,7 @@ def test_a_failing_model_is_not_the_files_fault(cli, tmp_path, monkeypatch):
     detector = Detector.of(model, processor)
     with pytest.raises(ScoringError):
         list(detector.score_many(IMAGES))
-    monkeypatch.setattr(detector.runtime, "prepare", lambda *_: 1 / 0)
+    monkeypatch.setattr(detector.runtime, "to_inputs", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         list(detector.score_many(IMAGES))
 

@@ -113,7 +113,7 @@ def detector_subject(name: str, folder: Path, files: Sequence[str], **options: A
         model_only = Task(partial(repeat, batch, size), size)
     plain = runtime if isinstance(runtime, TorchRuntime) and not options["compile"] else None
     plain = plain or TorchRuntime(*load_model(folder), device=runtime.device, precision="fp32")
-    counted = [plain.prepare(open_image(file)) for file in files[: _VARIED_IMAGES if has_exits else 1]]
+    counted = [plain.to_inputs(open_image(file), None) for file in files[: _VARIED_IMAGES if has_exits else 1]]
     operations = count_operations(lambda: [plain.submit([row])() for row in counted]) / len(counted)
     # For a model that reconstructs, that pass loaded the diffusion model and is the warm-up.
     model_only.warm = slow = hasattr(plain.model, "error_maps") and runtime.device == "cpu"

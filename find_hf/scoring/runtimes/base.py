@@ -5,13 +5,9 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
-from PIL import Image
 
-from ...model.regions_find import Framing
 from ...model.views_find import Views
-
-# One image as a batch of one. Under the name `pixels` are bytes, channels last, which the runtime normalises.
-Inputs = dict[str, np.ndarray]
+from ..inputs import Inputs, ToInputs
 
 
 class Output(NamedTuple):
@@ -31,9 +27,7 @@ class Runtime(Protocol):
     overlaps: bool
     config: dict[str, Any]
     views: Views | None
-
-    def prepare(self, image: Image.Image, framing: Framing | None = None) -> Inputs:
-        """An RGB image as inputs. `framing` is that of `views`, if it is known. It is called from several threads."""
+    to_inputs: ToInputs
 
     def submit(self, rows: Sequence[Inputs], evidence: bool = False) -> Callable[[], list[Output]]:
         """Start on a batch, and return a function that waits for its outputs."""

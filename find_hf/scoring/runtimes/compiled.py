@@ -6,21 +6,21 @@ import os
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 from weakref import WeakSet
 
 import numpy as np
-from PIL import Image
 from safetensors.numpy import load_file
 
 from ...errors import ConversionError
-from ...model.regions_find import Framing
 from ...model.views_find import Views
 from ...storage.cache import entry_for, filling, is_intact
 from ...storage.locating import StoredModel
 from ...storage.openvino_core import core, inferring, never_free, ov
-from .base import Inputs, Output, usable_cores
+from ..inputs import Inputs, ToInputs, from_views
+from .base import Output, usable_cores
 from .converted import CHECK_FILE, GRAPH_FILE, HEAD_FILE, SETTINGS_FILE, SOURCES
 from .precisions import ON_THIS_THREAD, choose_precision, has_vnni, settings_for
 
@@ -61,14 +61,10 @@ class OpenVinoRuntime:
         self._open()
         self.batch_size = batch_size or max(4, self._streams)
 
-    def prepare(self, image: Image.Image, framing: Framing | None = None) -> Inputs:
-        assert self.views is not None
-        return {"pixels": self.views.stack(image, framing)}
-
     def submit(self, rows: Sequence[Inputs], evidence: bool = False) -> Callable[[], list[Output]]:
         if self._pid != os.getpid():
             self._open()
-        futures = [self._pool.submit(self._run, row["pixels"]) for row in rows]
+        futures = [self._pool.submit(self._run, row["pixels"].reshape(-1, *row["pixels"].shape[-3:])) for row in rows]
         return lambda: [future.result() for future in futures]
 
     def _run(self, pixels: np.ndarray) -> Output:
@@ -88,7 +84,9 @@ class OpenVinoRuntime:
             self._convert(self._model, entry)
         settings = json.loads((entry / SETTINGS_FILE).read_bytes())
         self.config: dict[str, Any] = settings["config"]
-        self.views: Views | None = Views(**settings["processor"])
+        views = Views(**settings["processor"])
+        self.views: Views | None = views
+        self.to_inputs: ToInputs = partial(from_views, views)
         self._head = load_file(entry / HEAD_FILE)
         threads = min(int(os.environ.get("OMP_NUM_THREADS", "").partition(",")[0] or usable_cores()), usable_cores())
         sharing = {"NUM_STREAMS": str(min(threads, 16)), "INFERENCE_NUM_THREADS": threads, "ENABLE_CPU_PINNING": False}

@@ -2,22 +2,19 @@
 
 import os
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
-from PIL import Image
 from transformers import PreTrainedModel
 
-from ...errors import ImageError
 from ...model.image_processing_find import FindImageProcessor
 from ...model.records_find import tie_records
-from ...model.regions_find import Framing
 from ..devices import pick_device, pick_precision, without_cudnn_attention, without_tf32
+from ..inputs import Inputs, ToInputs, from_pixels, from_processor, from_views
 from ..optimising import fold_normalisation, prepare_for_inference
-from .base import Inputs, Output
-
-_MAX_ASPECT = 100
+from .base import Output
 
 if hasattr(os, "register_at_fork"):
     # A forked child would wait for ever for OpenMP's threads, which stayed in the parent.
@@ -49,7 +46,9 @@ class TorchRuntime:
         self.config: dict[str, Any] = model.config.to_dict()
         self.processor = processor
         self.views = processor.views if type(processor) is FindImageProcessor else None
+        self.to_inputs: ToInputs = partial(from_processor, processor)
         if isinstance(processor, FindImageProcessor):
+            self.to_inputs = partial(from_views, self.views) if self.views else partial(from_pixels, processor)
             self._normalise = fold_normalisation(model.float().to(self._device), processor)
         self.model: Any = prepare_for_inference(model, self._device, self.precision)
         self._compiled = None
@@ -61,15 +60,6 @@ class TorchRuntime:
             self._compiled = torch.compile(self._forward, dynamic=False)
         self._copy_stream = torch.cuda.Stream(self._device) if self._device.type == "cuda" else None
         self.overlaps = self._copy_stream is not None
-
-    def prepare(self, image: Image.Image, framing: Framing | None = None) -> Inputs:
-        if self.views and self.views.count > 1:
-            return {"pixels": self.views.stack(image, framing)[None]}
-        if isinstance(self.processor, FindImageProcessor):
-            return {"pixels": self.processor.pixels(image)[None]}
-        if max(image.size) > _MAX_ASPECT * min(image.size):
-            raise ImageError(f"{image.width} x {image.height} pixels is too thin for this model's processor")
-        return {name: tensor.numpy() for name, tensor in self.processor(images=image, return_tensors="pt").items()}
 
     def submit(self, rows: Sequence[Inputs], evidence: bool = False) -> Callable[[], list[Output]]:
         evidence = evidence and getattr(self.model, "has_evidence", False)
