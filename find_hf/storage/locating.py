@@ -65,8 +65,8 @@ class StoredModel:
         return {name: self.config.get(name) for name in RECORDS}
 
     @cached_property
-    def has_linear_head(self) -> bool:
-        """Whether its logits are a linear function of standardised features, which runtimes can compute apart."""
+    def has_find_head(self) -> bool:
+        """Whether it is a timm backbone under one of FIND's heads, which is what OpenVINO can run."""
         return self.is_head or any(name == "head.std" for name, _ in self._tensors(None))
 
     @property

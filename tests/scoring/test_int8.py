@@ -20,19 +20,11 @@ from find_hf.storage import cache
 from find_hf.storage.locating import resolve_model
 
 
-def resnet():
-    torch.manual_seed(0)
-    model, processor = build_find("test_resnet", pretrained=False)
-    model.eval().fit_statistics([processor(PICTURES, return_tensors="pt").pixel_values])
-    torch.nn.init.normal_(model.head.weight, std=0.02)
-    return model, processor
-
-
 def scores(folder, precision, images=PICTURES):
     return list(Detector.load(folder, device="cpu", precision=precision).score_many(images))
 
 
-@pytest.mark.parametrize("build", [None, cascade, resnet])
+@pytest.mark.parametrize("build", [None, cascade])
 def test_it_is_close_and_independent_of_the_other_files(tiny_model, tmp_path, build):
     folder = saved(tmp_path, *build()) if build else tiny_model
     together, exact = scores(folder, "int8"), scores(folder, "fp32")
@@ -40,6 +32,15 @@ def test_it_is_close_and_independent_of_the_other_files(tiny_model, tmp_path, bu
     assert 1e-4 < errors[8] < 0.05
     assert errors[-1] < 0.1 or build is cascade  # Where a random cascade's stages hand over, its score is very steep.
     assert scores(folder, "int8", [Image.effect_noise((64, 64), 200), PICTURES[4]])[1] == together[4]
+
+
+def test_a_backbone_that_is_no_vit_is_refused_and_still_runs_in_floats(cli, tmp_path):
+    folder = saved(tmp_path / "model", *build_find("test_resnet", pretrained=False))
+    PICTURES[0].save(tmp_path / "a.png")
+    call = ["find-hf", "detect", tmp_path / "a.png", "--model", folder, "--runtime=openvino"]
+    refused = cli(*call, "--precision=int8")
+    assert refused.code == 2 and "int8 needs a ViT" in refused.err
+    assert cli(*call, "--precision=fp32").code == 0
 
 
 @pytest.mark.parametrize("args", [{}, {"qkv_bias": False}, {"init_values": 0.5}, {"qk_norm": True}])

@@ -31,7 +31,7 @@ def open_runtime(
         if value not in known:
             raise UsageError(f"The {option} must be one of {', '.join(known)}, not {value!r}.")
     required = runtime == "openvino" or precision == "int8"
-    fits = model.has_linear_head and runtime != "torch" and not compile
+    fits = model.has_find_head and runtime != "torch" and not compile
     if required and not (fits and device in ("auto", "cpu")):
         raise UsageError("OpenVINO, which int8 needs, runs FIND models on a CPU, without --compile or --runtime torch.")
     if required or (fits and _worth_compiling(model) and _on_cpu(device)):

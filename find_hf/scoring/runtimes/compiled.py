@@ -22,7 +22,7 @@ from ...storage.openvino_core import core, inferring, never_free, ov
 from ..inputs import Inputs, ToInputs, from_views
 from .base import Output, usable_cores
 from .converted import CHECK_FILE, GRAPH_FILE, HEAD_FILE, SETTINGS_FILE, SOURCES
-from .precisions import ON_THIS_THREAD, choose_precision, has_vnni, settings_for
+from .precisions import ON_THIS_THREAD, choose_precision, settings_for
 
 logger = logging.getLogger(__name__)
 _NO_FLOOR = np.zeros(1, np.float32)
@@ -55,8 +55,7 @@ class OpenVinoRuntime:
 
     def __init__(self, model: StoredModel, precision: str = "auto", batch_size: int | None = None) -> None:
         self.precision = choose_precision(precision, model)
-        # Without VNNI, sums of products of full bytes overflow.
-        self._weight_bits = (8 if has_vnni() else 7) if self.precision == "int8" else None
+        self._int8 = self.precision == "int8"
         self._model = model
         self._open()
         self.batch_size = batch_size or max(4, self._streams)
@@ -79,7 +78,7 @@ class OpenVinoRuntime:
         return Output(logits, *(patches[0] for patches in evidence))
 
     def _open(self) -> None:
-        entry = entry_for("compiled", self._model, SOURCES, self._weight_bits, ov.__version__)
+        entry = entry_for("compiled", self._model, SOURCES, self._int8, ov.__version__)
         if not is_intact(entry):
             self._convert(self._model, entry)
         settings = json.loads((entry / SETTINGS_FILE).read_bytes())
@@ -95,7 +94,7 @@ class OpenVinoRuntime:
         self._streams = self._graph.get_property("OPTIMAL_NUMBER_OF_INFER_REQUESTS")
         self._pool, self._local, self._pid = ThreadPoolExecutor(self._streams), threading.local(), os.getpid()
         _after_fork.runtimes.add(self)
-        if (entry / CHECK_FILE).exists():
+        if self._int8:
             self._check(**load_file(entry / CHECK_FILE))
 
     def _check(self, pixels: np.ndarray, logits: np.ndarray) -> None:
@@ -107,10 +106,10 @@ class OpenVinoRuntime:
     def _convert(self, model: StoredModel, entry: Path) -> None:
         from .conversion import convert
 
-        logger.info("Preparing this model for OpenVINO%s, once.", " in int8" * (self.precision == "int8"))
+        logger.info("Preparing this model for OpenVINO%s, once.", " in int8" * self._int8)
         try:
             with filling(entry) as staging:
-                convert(model, staging, self._weight_bits)
+                convert(model, staging, self._int8)
         except OSError as error:
             raise ConversionError(f"Cannot write to the cache {entry.parent}: {error.strerror}.") from error
         except RuntimeError as error:  # As OpenVINO reports a full disk.

@@ -3,11 +3,9 @@
 import gc
 import json
 from collections.abc import Iterator
-from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from PIL import Image
 from safetensors.torch import save_file
@@ -27,10 +25,12 @@ from ...storage.tracing import trace
 from ..optimising import fold_normalisation, prepare_for_inference
 from .converted import CHECK_FILE, GRAPH_FILE, HEAD_FILE, SETTINGS_FILE
 from .precisions import EXACT, ON_THIS_THREAD
-from .quantising import balancing, round_weights, round_weights_and_inputs
+from .quantising import balancing, round_weights
 
 
 class _FromBytes(nn.Module):
+    """What the graph computes: from an image's views, as bytes, to the features that `head` reads."""
+
     def __init__(self, model: Any, processor: FindImageProcessor) -> None:
         super().__init__()
         self.normalise = fold_normalisation(model, processor)
@@ -51,47 +51,47 @@ class _CascadeFromBytes(_FromBytes):
         return (self.model.logits_by_stages(self.stack(pixels), floor),)
 
 
-def convert(stored: StoredModel, output: Path, weight_bits: int | None) -> None:
-    """With `weight_bits`, 7 or 8, matrix products are in integers. A ViT's weights always get 8."""
-    floats = output / ("floats.xml" if weight_bits else GRAPH_FILE)
-    examples, head, expected, is_vit = _write_floats(stored, output, floats, bool(weight_bits))
-    gc.collect()  # PyTorch's copy of the weights goes before OpenVINO makes its own.
-    with inferring():
-        found = core.compile_model(floats, "CPU", EXACT | ON_THIS_THREAD)(examples[1])[0]
-    if not torch.allclose(head(torch.from_numpy(found)), expected, atol=1e-3, rtol=1e-3):
-        raise ConversionError("OpenVINO gives other scores for this model than PyTorch does.")
-    if weight_bits:
-        graph = core.read_model(floats, config={"ENABLE_MMAP": False})
-        for suffix in (".xml", ".bin"):
-            floats.with_suffix(suffix).unlink()
-        graph = round_weights(graph) if is_vit else round_weights_and_inputs(graph, examples, weight_bits)
-        ov.save_model(graph, output / GRAPH_FILE, compress_to_fp16=False)
-
-
-def _write_floats(
-    stored: StoredModel, output: Path, graph: Path, for_int8: bool
-) -> tuple[list[list[np.ndarray]], nn.Module, torch.Tensor, bool]:
-    """Returns the fixed examples, the head after the graph, PyTorch's logits for the second, and if it is a ViT."""
+def convert(stored: StoredModel, output: Path, int8: bool) -> None:
+    """Fill `output` with the files that `converted` names."""
     model, processor = load_model(stored)
     if type(processor) is not FindImageProcessor:
         raise ConversionError("OpenVINO needs FIND's own image processor.")
+    if int8 and not vit_depth(model.backbone):
+        raise ConversionError(f"int8 needs a ViT with a class token, and {model.config.backbone} is none. Use fp32.")
     has_stages = isinstance(model.head, CascadeHead)
     network = (_CascadeFromBytes if has_stages else _FromBytes)(model, processor).eval()
-    head = nn.Identity() if has_stages else deepcopy(model.head)
-    examples = [[processor.views.stack(image), *[np.array([-1], np.float32)] * has_stages] for image in _fixed_images()]
-    inputs = tuple(map(torch.from_numpy, examples[1]))
-    expected, is_vit = head(network(*inputs)[0]), bool(vit_depth(model.backbone))
-    if for_int8 and is_vit:
-        views = [torch.from_numpy(example[0]) for example in examples]
-        with balancing(model.backbone):
-            features = torch.cat([model.features(network.stack(pixels)) for pixels in views])
-        row = _deepest(model.head, features) if has_stages else 1
-        save_file({"pixels": views[row], "logits": model.head(features)[row]}, output / CHECK_FILE)
-    ov.save_model(trace(network, inputs, [list(tensor.shape) for tensor in inputs]), graph, compress_to_fp16=False)
+    head = nn.Identity() if has_stages else model.head
     save_file(head.state_dict(), output / HEAD_FILE)
     settings = {"config": model.config.to_dict(), "processor": processor.to_dict()}
     (output / SETTINGS_FILE).write_text(json.dumps(settings))
-    return examples, head, expected, is_vit
+
+    examples = [torch.from_numpy(processor.views.stack(image)) for image in _fixed_images()]
+    inputs = (examples[1], torch.tensor([-1.0])) if has_stages else (examples[1],)
+    expected = head(network(*inputs)[0])
+    if int8:
+        save_file(_balance(network, examples), output / CHECK_FILE)
+    floats = output / ("floats.xml" if int8 else GRAPH_FILE)
+    ov.save_model(trace(network, inputs, [list(tensor.shape) for tensor in inputs]), floats, compress_to_fp16=False)
+    del model, network
+    gc.collect()  # PyTorch's copy of the weights goes before OpenVINO makes its own.
+    with inferring():
+        found = core.compile_model(floats, "CPU", EXACT | ON_THIS_THREAD)([tensor.numpy() for tensor in inputs])[0]
+    if not torch.allclose(head(torch.from_numpy(found)), expected, atol=1e-3, rtol=1e-3):
+        raise ConversionError("OpenVINO gives other scores for this model than PyTorch does.")
+    if int8:
+        graph = core.read_model(floats, config={"ENABLE_MMAP": False})
+        for suffix in (".xml", ".bin"):
+            floats.with_suffix(suffix).unlink()
+        ov.save_model(round_weights(graph), output / GRAPH_FILE, compress_to_fp16=False)
+
+
+def _balance(network: _FromBytes, examples: list[torch.Tensor]) -> dict[str, torch.Tensor]:
+    """Prepare the ViT's channels for rounding. Returns the example that checks the result, with its logits."""
+    model = network.model
+    with balancing(model.backbone):
+        features = torch.cat([model.features(network.stack(pixels)) for pixels in examples])
+    row = _deepest(model.head, features) if isinstance(model.head, CascadeHead) else 1
+    return {"pixels": examples[row], "logits": model.head(features)[row]}
 
 
 def _deepest(head: CascadeHead, features: torch.Tensor) -> int:

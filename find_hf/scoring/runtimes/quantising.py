@@ -1,8 +1,6 @@
-"""Turning a model's matrix products into 8-bit ones for OpenVINO."""
+"""Turning a ViT's matrix products into 8-bit ones for OpenVINO."""
 
 import contextlib
-import logging
-import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,7 +10,6 @@ from timm.layers import Attention, Mlp
 from timm.models.vision_transformer import Block
 from torch import nn
 
-from ...storage.no_telemetry import import_quietly
 from ...storage.openvino_core import ov
 
 
@@ -48,11 +45,7 @@ def balancing(vit: Any) -> Iterator[None]:
 
 
 def round_weights(graph: Any) -> Any:
-    """For a ViT's blocks. OpenVINO rounds the inputs as it runs, each group of channels on its own scale.
-
-    Not by NNCF's `compress_weights`: with its graph and several streams, OpenVINO 2026.5 gives wrong scores after about
-    one compilation in ten.
-    """
+    """Those of the blocks. OpenVINO rounds the inputs as it runs, each group of channels on its own scale."""
     ops, rounded = ov.opset13, {}
     for node in graph.get_ordered_ops():
         if node.get_type_name() != "MatMul" or "backbone.blocks" not in node.friendly_name:
@@ -66,31 +59,6 @@ def round_weights(graph: Any) -> Any:
         integers, scale = rounded[weights.name]
         node.input(1).replace_source_output(ops.multiply(ops.convert(integers, np.float32), scale).output(0))
     return graph
-
-
-def round_weights_and_inputs(graph: Any, examples: list[list[np.ndarray]], weight_bits: int) -> Any:
-    """For other networks, with the examples' ranges. Rounding pixels, attention or residual sums costs too much."""
-    nncf = import_quietly("nncf")
-    nncf.set_log_level(logging.ERROR)
-    kept = nncf.IgnoredScope(
-        types=["ScaledDotProductAttention", "Add", "Divide", "Multiply"],
-        patterns=[".*patch_embed", "^aten::linear"],
-        validate=False,
-    )
-    tuning = nncf.AdvancedQuantizationParameters(
-        smooth_quant_alphas=nncf.AdvancedSmoothQuantParameters(matmul=0.5),
-        overflow_fix=nncf.OverflowFix.ENABLE if weight_bits == 7 else nncf.OverflowFix.DISABLE,
-        disable_bias_correction=True,
-    )
-    with contextlib.redirect_stdout(sys.stderr):
-        return nncf.quantize(
-            graph,
-            nncf.Dataset(examples),
-            subset_size=len(examples),
-            model_type=nncf.ModelType.TRANSFORMER,
-            ignored_scope=kept,
-            advanced_parameters=tuning,
-        )
 
 
 def _norms_and_layers(vit: Any) -> Iterator[tuple[Any, Any]]:
