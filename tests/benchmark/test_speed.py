@@ -49,6 +49,9 @@ def test_ratios_and_shares_by_hand():
     assert main[2][:3] == ["1,800", "200", "2,000"]
     assert ratios == [["100", "25.0"]] and processes[0] == ["2.00", "3.00", "400"]
 
+    outrun = next(speed_tables(record | {"matrix_rates": {"fp32": 2e10, "bf16": 4e10}}))
+    assert outrun.columns[-1] == "Times stock" and [v.text for v in outrun.rows[1][1:]] == main[1][:-1]
+
 
 def test_a_slow_first_call_is_left_out(monkeypatch):
     clock, costs = [0.0], iter([30])
@@ -58,11 +61,12 @@ def test_a_slow_first_call_is_left_out(monkeypatch):
     assert task.rates == [8, 8, 8]
 
 
-@pytest.mark.parametrize("integers", [False, True])
-def test_openvinos_timed_product_is_the_whole_product(integers):
+@pytest.mark.parametrize(("precision", "rounding"), [("fp32", 0), ("int8", 0), ("bf16", 2**-8)])
+def test_openvinos_timed_product_is_the_whole_product(precision, rounding):
     rng = np.random.default_rng(0)
     left, right = (rng.integers(low, 50, (64, 64)).astype(np.float32) for low in (0, -50))
-    np.testing.assert_allclose(matrix._in_openvino(left, right, integers)()[0], left @ right.T, atol=0.5)
+    product = matrix._in_openvino(left, right, precision)()[0]
+    np.testing.assert_allclose(product, left @ right.T, atol=0.5, rtol=rounding)
 
 
 def test_operations_include_attention():

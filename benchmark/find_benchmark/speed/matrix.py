@@ -18,8 +18,8 @@ def matrix_rate(device: torch.device, precision: str, seconds: float) -> float:
     # PyTorch's own fp32 is slow on AMD's processors, and so is its int8 on any without VNNI.
     if device.type == "cpu" and precision == "fp32" and torch.backends.mkldnn.is_available():
         products.append(partial(torch.nn.functional.linear, left.to_mkldnn(), right.to_mkldnn()))
-    if device.type == "cpu" and precision != "bf16":
-        products.append(_in_openvino(left.float().numpy(), right.float().numpy(), precision == "int8"))
+    if device.type == "cpu":
+        products.append(_in_openvino(left.float().numpy(), right.float().numpy(), precision))
     tasks = [Task(partial(repeat, product, 1), 1) for product in products]
     measure(tasks, seconds / 4, 1)
     fastest = max(tasks, key=lambda task: task.rate)
@@ -28,12 +28,12 @@ def matrix_rate(device: torch.device, precision: str, seconds: float) -> float:
     return 2 * side**3 * max(fastest.rates)
 
 
-def _in_openvino(left: np.ndarray, right: np.ndarray, integers: bool) -> Callable[[], object]:
+def _in_openvino(left: np.ndarray, right: np.ndarray, precision: str) -> Callable[[], object]:
     from find_hf.storage.openvino_core import core, product_graph
 
-    graph = product_graph(left.shape, right, integers)
+    graph = product_graph(left.shape, right, precision == "int8")
     settings = {
-        "INFERENCE_PRECISION_HINT": "f32",
+        "INFERENCE_PRECISION_HINT": "bf16" if precision == "bf16" else "f32",
         "INFERENCE_NUM_THREADS": torch.get_num_threads(),
         "ENABLE_CPU_PINNING": False,
     }

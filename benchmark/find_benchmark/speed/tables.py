@@ -44,6 +44,9 @@ def _detectors(record: Record) -> Table:
     rates = ["Model only, images/s", "From files, images/s", "Times stock", "Share of matrix rate"]
     limits = ", ".join(f"{rate / 1e9:,.0f} in {name}" for name, rate in record["matrix_rates"].items())
     notes = ["Medians, with the slowest and fastest repeat in brackets.", f"Matrix products reach GFLOP/s: {limits}."]
+    if any((row[-1].number or 0) > 1 for row in cells):
+        rates, cells = rates[:-1], [row[:-1] for row in cells]
+        notes[1] = "A model outran the timed matrix products, so they do not show this machine's limit."
     return Table(record["setup"], ["Detector", *times, *rates], cells, " ".join([*notes, *record["notes"]]))
 
 
