@@ -39,5 +39,5 @@ def __getattr__(name: str) -> Any:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     if name != "Detector":
         import_module(".model.registration", __name__)
-        import_module(".storage.pipelines", __name__)
+        import_module(".patches", __name__).open_files_in_pipelines()
     return getattr(import_module(f".{_MODULES[name]}", __name__), name)

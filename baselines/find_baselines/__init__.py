@@ -1,7 +1,9 @@
 """The published detectors that FIND is compared with. Importing this package registers them with the Auto classes."""
 
-from find_hf.storage import pipelines  # noqa: F401
+from find_hf.patches import open_files_in_pipelines
 
 from . import cnnspot, dire, f3net, fatformer, ferretnet, gramnet, lare2, npr, rine, spec, univfd
 
 __all__ = ["cnnspot", "dire", "f3net", "fatformer", "ferretnet", "gramnet", "lare2", "npr", "rine", "spec", "univfd"]
+
+open_files_in_pipelines()

@@ -13,6 +13,7 @@ from itertools import count, islice
 from typing import Any
 
 from ..errors import UsageError
+from ..patches import start_ray
 from ..sources.entries import INSIDE, File, PassedOver
 from ..sources.pathset import PathSet
 from ..sources.reading import may_be_container
@@ -121,15 +122,10 @@ def _connected() -> Iterator[Any]:
     if address == "local":
         os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # Despite its name, it binds to loopback on Linux too.
 
-    from unittest.mock import patch
-
     import ray
     import ray.data
-    from ray._private.node import Node
 
-    # Even with the dashboard and usage reports off, that server asks cloud providers' metadata addresses where it is.
-    with patch.object(Node, "start_api_server"):
-        ray.init(address, include_dashboard=False, log_to_driver=False, logging_level=logging.ERROR)
+    start_ray(address, log_to_driver=False, logging_level=logging.ERROR)
     try:
         logging.getLogger("ray.data").setLevel(logging.ERROR)
         context = ray.data.DataContext.get_current()

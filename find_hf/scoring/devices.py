@@ -40,7 +40,7 @@ def pick_precision(name: str, device: torch.device) -> str:
     if name == "auto":
         if device.type == "cuda":
             return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp32"
-        return "bf16" if device.type == "cpu" and torch.cpu._is_avx512_bf16_supported() else "fp32"
+        return "bf16" if device.type == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16") else "fp32"
     if name not in ("fp32", "bf16"):
         raise UsageError(f"In PyTorch the precision must be auto, fp32 or bf16, not {name!r}.")
     return name

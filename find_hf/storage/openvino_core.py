@@ -13,9 +13,9 @@ from typing import Any
 
 import numpy as np
 
-from .no_telemetry import import_quietly
+from ..patches import import_openvino
 
-ov = import_quietly("openvino")
+ov = import_openvino()
 core = ov.Core()
 _first_inference, _has_inferred = threading.Lock(), threading.Event()
 

@@ -9,10 +9,10 @@ from typing import TypeVar, cast
 
 import torch
 from accelerate import Accelerator, InitProcessGroupKwargs
-from accelerate.state import AcceleratorState
 from accelerate.utils import broadcast_object_list
 
 from ..errors import UsageError
+from ..patches import reset_accelerate
 from ..scoring.devices import pick_device, pick_precision
 from ..scoring.runtimes.base import usable_cores
 
@@ -59,8 +59,7 @@ def create_accelerator(hardware: Hardware, logs: Path | None = None) -> Accelera
     precision = precision if precision == "fp16" else pick_precision(precision, device)
     if precision == "fp16" and device.type == "cpu":
         raise UsageError("fp16 needs a GPU. On a CPU, use bf16 or fp32.")
-    # accelerate keeps the first precision of a process for good, and one process may run several jobs.
-    AcceleratorState._reset_state()
+    reset_accelerate()
     return Accelerator(
         cpu=device.type == "cpu",
         mixed_precision=precision.replace("fp32", "no"),

@@ -99,7 +99,7 @@ def test_bf16_stays_close_to_fp32_and_is_not_rounded():
 
 @pytest.mark.parametrize(("native", "expected"), [(True, "bf16"), (False, "fp32")])
 def test_auto_takes_bf16_only_where_the_processor_has_it(monkeypatch, native, expected):
-    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: native)
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": native})
     assert pick_precision("auto", torch.device("cpu")) == expected
 
 
