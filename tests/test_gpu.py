@@ -3,9 +3,11 @@
 import json
 import statistics
 
+import numpy as np
 import pytest
 import torch
 from cascades import PICTURES, cascade
+from find_baselines.frequency import Decomposition, LocalStatistics
 from helpers import TINY, json_lines, picture, python, tiny_find, weights, write_classes
 
 from find_hf import Detector, NoiseAugmentingCollator
@@ -118,3 +120,12 @@ def test_mixed_precision_training_learns_and_resumes(cli, genimage, tmp_path, mo
         assert train(tmp_path / "stopped").code == 9
     assert "Resuming" in train(tmp_path / "stopped").err
     torch.testing.assert_close(weights(tmp_path / "stopped"), weights(tmp_path / "whole"), atol=1e-3, rtol=0)
+
+
+@torch.no_grad()
+def test_f3nets_dct_is_not_rounded_by_tf32(monkeypatch):
+    monkeypatch.setattr(torch.backends.cuda.matmul, "allow_tf32", True)
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", True)
+    image = torch.from_numpy(np.array(picture(size=(75, 75)))).permute(2, 0, 1)[None] / 127.5 - 1
+    for front, tolerance in ((Decomposition(75), 1e-5), (LocalStatistics(), 5e-3)):
+        torch.testing.assert_close(front(image), front.cuda()(image.cuda()).cpu(), atol=tolerance, rtol=0)

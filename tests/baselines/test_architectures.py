@@ -117,13 +117,3 @@ def test_lares_pooling_is_adaptive_pooling_for_sizes_that_do_not_divide(device):
     maps = torch.rand(2, 4, 32, 30)
     expected = torch.nn.functional.adaptive_avg_pool2d(maps, (14, 13))
     torch.testing.assert_close(lare2.average_to(maps.to(device), 14, 13).cpu(), expected)
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-@torch.no_grad()
-def test_f3nets_dct_is_not_rounded_by_tf32(monkeypatch):
-    monkeypatch.setattr(torch.backends.cuda.matmul, "allow_tf32", True)
-    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", True)
-    image = torch.from_numpy(np.array(picture(size=(75, 75)))).permute(2, 0, 1)[None] / 127.5 - 1
-    for front, tolerance in ((Decomposition(75), 1e-5), (LocalStatistics(), 5e-3)):
-        torch.testing.assert_close(front(image), front.cuda()(image.cuda()).cpu(), atol=tolerance, rtol=0)
