@@ -32,7 +32,6 @@ from .processing import BaselineImageProcessor
 FORMAT_VERSION = 2
 # What most of the released detectors were trained on.
 PROGAN_4 = "ProGAN and LSUN: car, cat, chair, horse"
-PROGAN_20 = "ProGAN and LSUN: 20 classes"
 
 
 class BaselineOptions(Settings):

@@ -2,14 +2,13 @@
 
 import torch
 
-from find_hf.storage.released import Release, Released, renamed
+from find_hf.storage.released import Released, renamed
 
-from .base import PROGAN_20, BaselineConfig, BaselineModel, BaselineOptions, feature_width, one_logit, register
+from .base import BaselineConfig, BaselineModel, BaselineOptions, feature_width, one_logit, register
 from .processing import IMAGENET, BaselineImageProcessor, square_view
 
 # From torchvision's ResNet with one output.
 RESNET_NAMES = {"^": "backbone.", r"^backbone\.fc\.": "head."}
-_RELEASES = [Release("progan", PROGAN_20, ("blur_jpg_prob0.5.pth", "blur_jpg_prob0.1.pth"))]
 
 
 class CnnSpotConfig(BaselineConfig):
@@ -37,7 +36,6 @@ def build(options: Options) -> tuple[BaselineModel, BaselineImageProcessor]:
 
 
 def convert(released: Released) -> tuple[BaselineModel, BaselineImageProcessor]:
-    released.identify(_RELEASES)
     model, processor = build(Options(pretrained=False))
     released.load_into(model, renamed(released.weights, RESNET_NAMES))
     return model, processor

@@ -8,7 +8,7 @@ from pydantic import Field
 from torch.nn import functional as F
 from torchvision.transforms import v2
 
-from find_hf.storage.released import Release, Released, renamed
+from find_hf.storage.released import Released, renamed
 
 from .adm import ADM, StoredAdm
 from .base import BaselineModel, feature_width, one_logit, register
@@ -18,15 +18,6 @@ from .processing import IMAGENET, SIGNED, BaselineImageProcessor, before_crop, s
 from .reconstruction import ReconstructionConfig, ReconstructionModel, ReconstructionOptions
 
 logger = logging.getLogger(__name__)
-
-_RELEASES = [
-    Release(generator, f"DiffusionForensics: {generator} and {real}", (f"{file}.pth",))
-    for file, generator, real in (
-        ("imagenet_adm", "adm", "ImageNet"),
-        ("celebahq_sdv2", "sd2", "CelebA-HQ"),
-        *((f"lsun_{name}", name, "LSUN bedrooms") for name in ("adm", "iddpm", "pndm", "stylegan")),
-    )
-]
 
 
 def ddim_step(state: torch.Tensor, noise: torch.Tensor, source: float, target: float, clip: bool) -> torch.Tensor:
@@ -113,7 +104,6 @@ def convert(released: Released) -> tuple[BaselineModel, BaselineImageProcessor]:
             "DIRE's weights read the error maps of OpenAI's ADM and of no other model. Pass --reconstruction-model "
             "with the file that made their training maps: 256x256_diffusion_uncond.pt or lsun_bedroom.pt"
         )
-    released.identify(_RELEASES)
     adm, side = Released(released.reconstruction_model), ADM["sample_size"]
     backbone, fields = Options(pretrained=False).load()
     named = {"reconstruction_model": adm.path.name, "reconstruction_revision": adm.sha256}

@@ -12,15 +12,14 @@ from find_hf.backbones import find_weights
 from find_hf.errors import UsageError
 from find_hf.recipes import Settings
 from find_hf.recipes.backbone_names import BACKBONES, short_name
-from find_hf.storage.released import Release, Released
+from find_hf.storage.released import Released
 
 from .adapters import CrossBlock, ForgeryAdapter
-from .base import PROGAN_4, BaselineConfig, BaselineModel, register
+from .base import BaselineConfig, BaselineModel, register
 from .fatformer_weights import clip_args, our_weights
 from .processing import IMAGENET, BaselineImageProcessor, before_crop, square_view
 
 _CONTEXT_VECTORS = 8
-_RELEASES = [Release("progan", PROGAN_4, ("fatformer_4class_ckpt.pth",))]
 
 
 class FatFormerConfig(BaselineConfig):
@@ -108,7 +107,6 @@ def build(options: Options) -> tuple[BaselineModel, BaselineImageProcessor]:
 def convert(released: Released) -> tuple[BaselineModel, BaselineImageProcessor]:
     """The checkpoint holds all of CLIP."""
     args = clip_args(released)
-    released.identify(_RELEASES)
     config = FatFormerConfig(backbone_args=args, prompt_tokens=_prompt_tokens(), prompt_heads=12)
     model = FatFormerForImageClassification(config)
     released.load_into(model, our_weights(released) | {"backbone.attn_mask": model.backbone.attn_mask})

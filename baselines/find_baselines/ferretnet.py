@@ -1,5 +1,6 @@
 """FerretNet (Liang et al., 2025): a small network on each pixel's difference from the median of its neighbours."""
 
+import logging
 import re
 from typing import Annotated, Any, Literal
 
@@ -14,9 +15,10 @@ from find_hf.storage.released import Release, Released, renamed
 from .base import PROGAN_4, BaselineConfig, BaselineModel, register
 from .processing import BaselineImageProcessor, square_view
 
+logger = logging.getLogger(__name__)
 _RELEASES = [
-    Release("progan", PROGAN_4, ("ferretnet-s-median-3.pth", "1673e782284c2f7c3674fc641217500f7d7e6764")),
-    Release("progan", PROGAN_4, ("ferretnet-b-median-3.pth", "d2f32d2983f4422b184a14b59e48fa6d48edc8f9")),
+    Release("progan", PROGAN_4, "1673e782284c2f7c3674fc641217500f7d7e6764"),  # ferretnet-s-median-3.pth
+    Release("progan", PROGAN_4, "d2f32d2983f4422b184a14b59e48fa6d48edc8f9"),  # ferretnet-b-median-3.pth
 ]
 _NAMES = {
     "^cbr": "backbone.stem",
@@ -109,11 +111,9 @@ def build(options: Options) -> tuple[BaselineModel, BaselineImageProcessor]:
 
 def convert(released: Released) -> tuple[BaselineModel, BaselineImageProcessor]:
     width = max(2, released.shape("cbr2.0.weight", 4)[0])
-    # The authors' ablations have the same weights behind another filter, which only the file's name tells.
-    named = re.search(r"-(max|min|avg|median|excmed|retmed|origin)-\d+", released.path.name.lower())
-    if named and named[0] != "-median-3":
-        raise released.refusal(f"its name says that its filter is {named[0][1:]}, and ours is median-3")
     released.identify(_RELEASES)
+    if not released.data:  # Nothing inside a checkpoint tells its filter.
+        logger.warning("Assuming a 3 x 3 median filter. Weights from an ablation with another will score wrongly.")
     blocks = [match[1] for name in released.weights if (match := re.match(r"feature\.(\d+)\..*conv1\.", name))]
     depths = [blocks.count(stage) for stage in sorted(set(blocks), key=int)]
     model, processor = build(Options(width=width, depths=depths, image_size=256))

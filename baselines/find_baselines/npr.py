@@ -10,9 +10,8 @@ from .base import PROGAN_4, BaselineConfig, BaselineModel, BaselineOptions, regi
 from .processing import IMAGENET, BaselineImageProcessor, square_view
 
 _RELEASES = [
-    Release("progan", PROGAN_4, ("NPR.pth", "2430d34a6d6a1143d46d4276a05536770b1a2a97")),
-    Release("progan", PROGAN_4, ("model_epoch_last_3090.pth", "f3efe21a3cb98da75b50451c3891ad0d2fa9fb2b")),
-    Release("sd14", "GenImage: Stable Diffusion 1.4 and ImageNet", ("NPR_GenImage_sdv4.pth",)),
+    Release("progan", PROGAN_4, "2430d34a6d6a1143d46d4276a05536770b1a2a97"),  # NPR.pth
+    Release("progan", PROGAN_4, "f3efe21a3cb98da75b50451c3891ad0d2fa9fb2b"),  # model_epoch_last_3090.pth
 ]
 _NAMES = {
     "^conv1": "backbone.0",

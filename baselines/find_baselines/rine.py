@@ -14,13 +14,10 @@ from .base import PROGAN_4, BaselineConfig, BaselineModel, BaselineOptions, regi
 from .processing import BaselineImageProcessor, square_view
 
 _RELEASES = [
-    Release(generator, data, (f"model_{name}_trainable.pth", blob))
-    for name, generator, data, blob in (
-        ("1class", "progan", "ProGAN and LSUN: horse", "802e8dce29925de10a8f4bfd96c4b627d0c0cdfe"),
-        ("2class", "progan", "ProGAN and LSUN: chair, horse", "b8418b5884fd1fc1dba79bea91f41ab2341673d8"),
-        ("4class", "progan", PROGAN_4, "bf5cd4053b5eaf64a0bd52cdb6bd0dbd9a8bc457"),
-        ("ldm", "ldm", "Latent Diffusion, LSUN and COCO", "6b225b2aeae4f52e99a7fb675d8bcb736aea4a2e"),
-    )
+    Release("progan", "ProGAN and LSUN: horse", "802e8dce29925de10a8f4bfd96c4b627d0c0cdfe"),
+    Release("progan", "ProGAN and LSUN: chair, horse", "b8418b5884fd1fc1dba79bea91f41ab2341673d8"),
+    Release("progan", PROGAN_4, "bf5cd4053b5eaf64a0bd52cdb6bd0dbd9a8bc457"),
+    Release("ldm", "Latent Diffusion, LSUN and COCO", "6b225b2aeae4f52e99a7fb675d8bcb736aea4a2e"),
 ]
 
 

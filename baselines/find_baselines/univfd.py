@@ -9,11 +9,11 @@ from timm.models.vision_transformer import checkpoint_filter_fn
 from find_hf.recipes.backbone_names import BACKBONES, timm_name
 from find_hf.storage.released import Release, Released, renamed
 
-from .base import PROGAN_20, BaselineConfig, BaselineModel, BaselineOptions, feature_width, one_logit, register
+from .base import BaselineConfig, BaselineModel, BaselineOptions, feature_width, one_logit, register
 from .processing import BaselineImageProcessor, square_view
 
 # Its name, fc_weights.pth, could be anyone's.
-_RELEASES = [Release("progan", PROGAN_20, ("2a8efc8e238bf5a491e4fd5999655ed5eb3bbb72",))]
+_RELEASES = [Release("progan", "ProGAN and LSUN: 20 classes", "2a8efc8e238bf5a491e4fd5999655ed5eb3bbb72")]
 
 
 class UnivFdConfig(BaselineConfig):

@@ -38,12 +38,12 @@ def convert(
     model, processor = converter(released)
     if reconstruction_model and not hasattr(model.config, "reconstruction_model"):
         raise UsageError(f"--reconstruction-model does not apply to {method}.")
-    model.config.provenance = released.provenance(method)
+    model.config.provenance = released.training_record(method)
     with writing_model(output, overwrite) as staging, no_progress_bars():
         model.save_pretrained(staging)
         processor.save_pretrained(staging)
     if released.trained_on:
         logger.info("Recorded as trained on %s.", released.data or released.trained_on)
     else:
-        logger.info("This is not a release that we know. To record what it was trained on, pass --trained-on.")
+        logger.info("Its contents match no release that we know. To record its generator, pass --trained-on.")
     print(output)

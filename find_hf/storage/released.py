@@ -16,11 +16,11 @@ Weights = dict[str, torch.Tensor]
 
 
 class Release(NamedTuple):
-    """A published checkpoint, known by any of its `marks`: a file name, or the id of its blob in the authors' git."""
+    """A published checkpoint, known by `blob`: the hash of its contents in the authors' git. Names prove nothing."""
 
     generator: str
     data: str
-    marks: tuple[str, ...]
+    blob: str
 
 
 class Released:
@@ -38,8 +38,7 @@ class Released:
         with self.path.open("rb") as file:
             header = f"blob {self.path.stat().st_size}\0".encode()
             blob = hashlib.file_digest(file, lambda: hashlib.sha1(header, usedforsecurity=False)).hexdigest()
-        release = next((one for mark in (blob, self.path.name) for one in releases if mark in one.marks), None)
-        if release:
+        if release := next((one for one in releases if one.blob == blob), None):
             if self.trained_on not in (None, release.generator):
                 raise self.refusal(f"its authors trained it on {release.generator}, not on {self.trained_on}")
             self.trained_on, self.data = release.generator, release.data
@@ -68,7 +67,7 @@ class Released:
     def refusal(self, reason: str) -> UsageError:
         return UsageError(f"{self.path} is not converted: {reason}.")
 
-    def provenance(self, method: str) -> dict[str, Any]:
+    def training_record(self, method: str) -> dict[str, Any]:
         source = {"file": self.path.name, "sha256": self.sha256, "data": self.data}
         return {"method": method, "generators": [self.trained_on] if self.trained_on else [], "converted_from": source}
 

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import numpy as np
 import pytest
 import released_weights as authors
 import torch
-from find_baselines import adm, base
+from find_baselines import adm, base, npr
 from find_baselines.processing import square_view
 from helpers import picture
 from timm.models.vision_transformer import checkpoint_filter_fn
@@ -17,7 +18,7 @@ from torchvision import transforms
 
 from find_hf import Detector
 from find_hf.storage.loading import load_model
-from find_hf.storage.released import Release, Released
+from find_hf.storage.released import Release
 
 IMAGES = [picture(0, (531, 517)), picture(1, (301, 150)), picture(2, (97, 65))]
 UNIVFD = [-0.3347, 0.5595, 0.0128]
@@ -90,7 +91,7 @@ def test_dire_carries_adm_with_it(convert, tmp_path, monkeypatch, caplog):
         monkeypatch.setitem(adm.ADM, key, value)
     torch.save(authors.adm(), tmp_path / "adm.pt")
     done = convert(authors.resnet50(), "dire", "--reconstruction-model", tmp_path / "adm.pt", name="lsun_adm.pth")
-    assert "JPEG" in caplog.text and record(done)["generators"] == ["adm"]
+    assert "JPEG" in caplog.text and record(done)["generators"] == []
     (tmp_path / "adm.pt").unlink()
     model, processor = load_model(done.folder)
     maps = model.error_maps(processor(IMAGES, return_tensors="pt").pixel_values)
@@ -114,18 +115,41 @@ def test_any_shape_gives_a_whole_view(options, size):
     assert square_view(224, **options).pixels(picture(size=size)).shape[-3:] == (224, 224, 3)
 
 
-def test_a_release_is_known_by_its_name_and_says_what_it_trained_on(convert):
-    done = convert(authors.npr(), "npr", name="model_epoch_last_3090.pth")
-    assert record(done)["generators"] == ["progan"] and "chair, horse" in record(done)["converted_from"]["data"]
+@pytest.mark.parametrize(
+    ("method", "weights", "name"),
+    [
+        ("npr", authors.npr, "NPR.pth"),
+        ("cnnspot", authors.resnet50, "blur_jpg_prob0.5.pth"),
+        ("fatformer", authors.fatformer, "fatformer_4class_ckpt.pth"),
+        ("ferretnet", authors.ferretnet, "ferretnet-s-median-3.pth"),
+        ("ferretnet", authors.ferretnet, "ferretnet-s-max-3.pth"),
+        ("rine", authors.rine, "model_ldm_trainable.pth"),
+    ],
+)
+@pytest.mark.parametrize("said", [[], ["sd14"]])
+def test_a_files_name_decides_nothing(convert, tmp_path, method, weights, name, said):
+    def outcome(name):
+        shutil.rmtree(tmp_path / "out", ignore_errors=True)
+        done = convert(weights(), method, *(f"--trained-on={generator}" for generator in said), name=name)
+        if done.code:
+            return None
+        assert (record(done)["generators"], record(done)["converted_from"]["data"]) == (said, None)
+        return (done.folder / "preprocessor_config.json").read_text()
+
+    named = outcome(name)
+    assert named == outcome("mine.pth") and (named is None) == (method == "npr" and not said)
+
+
+def test_a_release_is_known_by_its_contents_under_any_name(convert, tmp_path, monkeypatch):
+    torch.save(authors.npr(), path := tmp_path / "released.pth")
+    blob = subprocess.check_output(["git", "hash-object", path], text=True).strip()
+    monkeypatch.setattr(npr, "_RELEASES", [Release("adm", "", "0" * 40), Release("progan", "horses", blob)])
+    refused = convert(path.read_bytes(), "npr", "--trained-on=sd14")
+    assert refused.code == 2 and "trained it on progan" in refused.err
+    done = convert(path.read_bytes(), "npr", name="NPR_GenImage_sdv4.pth")
+    assert (record(done)["generators"], record(done)["converted_from"]["data"]) == (["progan"], "horses")
     view = load_model(done.folder)[1].view(IMAGES[0])
     assert np.array_equal(view, transforms.Resize((256, 256))(IMAGES[0]))
-
-
-def test_a_release_is_known_by_its_git_blob_under_any_name(tmp_path):
-    torch.save(authors.univfd(), path := tmp_path / "renamed.pth")
-    blob = subprocess.check_output(["git", "hash-object", path], text=True).strip()
-    releases = [Release("adm", "", ("renamed.pth",)), Release("progan", "", (blob,))]
-    assert Released(path).identify(releases) == "progan"
 
 
 def test_nothing_is_claimed_of_unknown_weights(convert):
@@ -151,31 +175,29 @@ def ferretnet_with(**changes):
 
 
 @pytest.mark.parametrize(
-    ("stored", "arguments", "name", "cause"),
+    ("stored", "arguments", "cause"),
     [
-        (lambda: b"", ["npr"], "a.pth", "cannot be read"),
-        (lambda: b"version https://git-lfs.github.com/spec/v1\n", ["npr"], "a.pth", "LFS pointer"),
-        (lambda: b"PK\x03\x04 cut short", ["npr"], "a.pth", "cut short"),
-        (lambda: [1, 2], ["npr"], "a.pth", "no state dict"),
-        (authors.univfd, ["spec"], "a.pth", "These have one: cnnspot, dire, fatformer, ferretnet, npr, rine, univfd"),
-        (authors.univfd, ["rine"], "a.pth", "not of this method"),
-        (authors.univfd, ["fatformer"], "a.pth", "not of this method"),
-        (authors.ferretnet, ["npr"], "a.pth", "missing"),
-        (lambda: authors.drawn(authors.layer("x", 1, 1024)), ["univfd"], "a.pth", "not of this method"),
-        (lambda: authors.drawn({"weight": (1, 1024), "bias": (1,)}), ["univfd"], "a.pth", "of another shape"),
-        (lambda: ferretnet_with(**{"cbr1.1.running_var": None}), ["ferretnet"], "a.pth", "1 missing"),
-        (lambda: ferretnet_with(gate=torch.ones(1)), ["ferretnet"], "a.pth", "1 unexpected, such as gate"),
-        (lambda: ferretnet_with(**{"logit.1.bias": torch.tensor([np.nan])}), ["ferretnet"], "a.pth", "not finite"),
-        (authors.ferretnet, ["ferretnet"], "ferretnet-s-max-3.pth", "its filter is max-3"),
-        (authors.ferretnet, ["ferretnet", "--reconstruction-model", __file__], "a.pth", "does not apply"),
-        (authors.npr, ["npr"], "a.pth", "--trained-on progan"),
-        (authors.npr, ["npr", "--trained-on=sd14"], "NPR.pth", "trained it on progan"),
-        (lambda: authors.rine(1024, 4), ["rine"], "a.pth", "--trained-on ldm"),
-        (authors.univfd, ["dire"], "a.pth", "ADM"),
+        (lambda: b"", ["npr"], "cannot be read"),
+        (lambda: b"version https://git-lfs.github.com/spec/v1\n", ["npr"], "LFS pointer"),
+        (lambda: b"PK\x03\x04 cut short", ["npr"], "cut short"),
+        (lambda: [1, 2], ["npr"], "no state dict"),
+        (authors.univfd, ["spec"], "These have one: cnnspot, dire, fatformer, ferretnet, npr, rine, univfd"),
+        (authors.univfd, ["rine"], "not of this method"),
+        (authors.univfd, ["fatformer"], "not of this method"),
+        (authors.ferretnet, ["npr"], "missing"),
+        (lambda: authors.drawn(authors.layer("x", 1, 1024)), ["univfd"], "not of this method"),
+        (lambda: authors.drawn({"weight": (1, 1024), "bias": (1,)}), ["univfd"], "of another shape"),
+        (lambda: ferretnet_with(**{"cbr1.1.running_var": None}), ["ferretnet"], "1 missing"),
+        (lambda: ferretnet_with(gate=torch.ones(1)), ["ferretnet"], "1 unexpected, such as gate"),
+        (lambda: ferretnet_with(**{"logit.1.bias": torch.tensor([np.nan])}), ["ferretnet"], "not finite"),
+        (authors.ferretnet, ["ferretnet", "--reconstruction-model", __file__], "does not apply"),
+        (authors.npr, ["npr"], "--trained-on progan"),
+        (lambda: authors.rine(1024, 4), ["rine"], "--trained-on ldm"),
+        (authors.univfd, ["dire"], "ADM"),
     ],
 )
-def test_refusals(convert, stored, arguments, name, cause):
-    done = convert(stored(), *arguments, name=name)
+def test_refusals(convert, stored, arguments, cause):
+    done = convert(stored(), *arguments)
     assert done.code == 2 and cause in done.err
 
 
