@@ -23,7 +23,7 @@ def data(tmp_path):
 
 
 def scores(bench):
-    results = (result for result in read_results(bench.out) if result.header.entrant.kind != "control")
+    results = (result for result in read_results(bench.out) if result.header.detector.kind != "control")
     return [{round(row.score, 3) for row in result.rows()} for result in results]
 
 
@@ -37,8 +37,8 @@ def test_a_function_stands_beside_the_methods_trained_on_its_subset(bench, genim
 
 def test_other_training_data_is_named_and_can_be_corrected(bench, data):
     assert bench(data, "--trained-on=PorGAN") == 6 and bench(data, "--trained-on=ProGAN") == 0
-    (entrant,) = (r.header.entrant for r in read_results(bench.out) if r.header.entrant.kind == "model")
-    assert entrant.train_data == "ProGAN" and "ProGAN" in bench.done.out
+    (detector,) = (r.header.detector for r in read_results(bench.out) if r.header.detector.kind == "model")
+    assert detector.train_data == "ProGAN" and "ProGAN" in bench.done.out
 
 
 def test_the_same_weights_keep_one_row_whatever_they_were_said_to_train_on(bench, cli, genimage):

@@ -7,7 +7,7 @@ from drawn_scores import draw
 from find_benchmark.analysis.boards import build_boards, measure
 from find_benchmark.analysis.compare import paired_difference
 from find_benchmark.analysis.published import PUBLISHED, trained_as_published
-from find_benchmark.run.results import Entrant, read_results
+from find_benchmark.run.results import DetectorInfo, read_results
 from find_benchmark.run.score_files import write_packed
 from stored import PAPER, store
 
@@ -23,7 +23,7 @@ def test_protocols_and_data_never_share_a_board(tmp_path):
         store(tmp_path, "given", 16, test=test)
     store(tmp_path, "on other images", 20, data_revision="other")
     found = [
-        (b.train_subsets, {s.title: round(s.figure("accuracy").value, 6) for s in b.standings})
+        (b.train_subsets, {s.title: round(s.figure("accuracy").value, 6) for s in b.measurements})
         for b in boards(tmp_path)
     ]
     assert found == [
@@ -38,7 +38,7 @@ def test_more_models_on_the_same_images_do_not_narrow_the_interval(tmp_path):
     def width(seeds):
         for seed in range(seeds):
             store(tmp_path, "find", 140, train="sd14", seed=seed, size=200)
-        estimate = boards(tmp_path)[0].standings[0].figure("accuracy")
+        estimate = boards(tmp_path)[0].measurements[0].figure("accuracy")
         return estimate.high - estimate.low
 
     assert width(1) == pytest.approx(width(4), rel=0.15)
@@ -47,7 +47,7 @@ def test_more_models_on_the_same_images_do_not_narrow_the_interval(tmp_path):
 def test_a_paired_comparison_sees_what_separate_intervals_do_not(tmp_path, cli):
     store(tmp_path, "a", 130, size=200)
     store(tmp_path, "b", 120, size=200)
-    a, b = boards(tmp_path)[0].standings
+    a, b = boards(tmp_path)[0].measurements
     difference = paired_difference(a, b, "accuracy")
     assert a.figure("accuracy").low < b.figure("accuracy").value
     assert difference.value == pytest.approx(0.05) and difference.low > 0.01
@@ -64,8 +64,8 @@ def test_published_rows_add_up():
 def test_only_the_papers_recipe_on_a_whole_subset_is_the_papers():
     def counts(name="paper", changes="", images=155_000, track="raw"):
         record = {"recipe": PAPER | {"name": name}, "images": {"real": images, "generated": 160_000}}
-        fields = {"recipe": name + changes, "provenance": record, "train_track": track}
-        return trained_as_published(Entrant(detector="find", kind="method", weights_sha256="", **fields))
+        fields = {"recipe": name + changes, "training_record": record, "train_track": track}
+        return trained_as_published(DetectorInfo(name="find", kind="method", weights_sha256="", **fields))
 
     assert counts() and counts(changes=", noise.kinds=none, selection.on=val")
     assert not any([counts("quick"), counts(changes=", epochs=1"), counts(images=2000), counts(track="matched")])
@@ -74,17 +74,17 @@ def test_only_the_papers_recipe_on_a_whole_subset_is_the_papers():
 def test_other_weights_or_recipes_are_never_averaged(tmp_path):
     def trained(skill, seed, images=9, **changes):
         record = {"method": "find", "recipe": PAPER | changes, "images": {"real": images}}
-        draw(tmp_path, "m", skill, kind="method", train_subset="flux", seed=seed, provenance=record)
+        draw(tmp_path, "m", skill, kind="method", train_subset="flux", seed=seed, training_record=record)
 
     trained(1, 0)
     trained(2, 1, a_key_of_a_later_release=1)
-    assert [(s.title, s.seeds) for s in boards(tmp_path)[0].standings] == [("m", [0, 1])]
+    assert [(s.title, s.seeds) for s in boards(tmp_path)[0].measurements] == [("m", [0, 1])]
     trained(3, 0)
     trained(4, 2, epochs=1)
     trained(5, 3, images=10)
     (board,) = boards(tmp_path)
-    assert sorted(s.seeds for s in board.standings) == [[0], [0, 1], [2], [3]] and len(set(board.titles)) == 4
-    assert all(len(s.cells) == 3 * len(s.seeds) for s in board.standings)
+    assert sorted(s.seeds for s in board.measurements) == [[0], [0, 1], [2], [3]] and len(set(board.titles)) == 4
+    assert all(len(s.cells) == 3 * len(s.seeds) for s in board.measurements)
 
 
 def test_an_import_for_each_track_is_one_detector(tmp_path):
@@ -100,7 +100,7 @@ def test_a_declared_subset_joins_its_methods_and_the_finished_models(tmp_path):
     assert [(b.train_subsets, sorted(b.titles)) for b in boards(tmp_path)] == [((), ["Ours", "default"])]
     for subset in ("flux", "dalle"):
         record = {"method": "find", "recipe": PAPER}
-        draw(tmp_path, "find", 1, kind="method", train_subset=subset, provenance=record, weights_sha256=subset)
+        draw(tmp_path, "find", 1, kind="method", train_subset=subset, training_record=record, weights_sha256=subset)
     assert [(b.train_subsets, sorted(b.titles)) for b in boards(tmp_path)] == [
         (("dalle", "flux"), ["find"]),
         (("flux",), ["Ours", "find"]),
@@ -125,12 +125,12 @@ def test_data_sets_of_one_name_keep_their_own_boards(tmp_path):
 def test_intervals_allow_for_a_shared_pool(tmp_path):
     """Nine copies of the same real images say no more about them than one, so the interval is not a third as wide."""
     draw(tmp_path, "a", 1, families=dict.fromkeys("abcdefghi", 5), kinds={"phone": 100})
-    (standing,) = boards(tmp_path)[0].standings
-    whole, one = standing.figure("real_accuracy"), standing.only(test_subset="a").figure("real_accuracy")
+    (measurement,) = boards(tmp_path)[0].measurements
+    whole, one = measurement.figure("real_accuracy"), measurement.only(test_subset="a").figure("real_accuracy")
     assert whole.high - whole.low == pytest.approx(one.high - one.low, rel=0.15)
 
 
 def test_one_image_is_no_real_gap(tmp_path):
     store(tmp_path, "a", 20)
     store(tmp_path, "b", 19)
-    assert paired_difference(*boards(tmp_path)[0].standings, "accuracy").low == 0
+    assert paired_difference(*boards(tmp_path)[0].measurements, "accuracy").low == 0

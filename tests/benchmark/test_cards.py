@@ -66,7 +66,7 @@ def test_a_card_claims_no_record_of_other_weights(card, tiny_model, tmp_path):
 
 @pytest.mark.parametrize(("recipe", "measured"), [("paper", True), ("quick", False)])
 def test_a_recipes_card_has_only_its_own_results(cli, tmp_path, recipe, measured):
-    draw(tmp_path, "find", 2, kind="method", train_subset="flux", provenance=RECORD)
+    draw(tmp_path, "find", 2, kind="method", train_subset="flux", training_record=RECORD)
     assert cli("find-bench", "card", tmp_path, "--recipe", recipe, "--output", tmp_path).code == 0
     text = (tmp_path / "README.md").read_text(encoding="utf-8")
     assert ("Measured on corpus" in text, "88.35" in text) == (measured, measured)

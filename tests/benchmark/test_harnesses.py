@@ -106,7 +106,7 @@ def test_detectzoo_in_both_directions(genimage, tiny_model, pixel_model, tmp_pat
         assert scores[name] == pytest.approx(list(Detector.load(model, precision="fp32").score_many(paths)), abs=1e-5)
 
     results = [
-        result for result in read_results(tmp_path / "out") if result.header.entrant.detector == "detectzoo:redness"
+        result for result in read_results(tmp_path / "out") if result.header.detector.name == "detectzoo:redness"
     ]
     for result in results:
         assert all((row.score > 0.5) == row.label for row in result.rows())
@@ -135,7 +135,7 @@ def test_the_example_of_adding_a_detector(genimage, tmp_path):
     environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(tmp_path / "site"), *sys.path])}
     python("-m", "find_benchmark", *command, env=environment, cwd=tmp_path / "work")
     (output,) = (tmp_path / "work").glob("runs/*")
-    results = [result for result in read_results(output) if result.header.entrant.detector == "small-cnn"]
+    results = [result for result in read_results(output) if result.header.detector.name == "small-cnn"]
     assert len(results) == 6
     model = next((output / "models").iterdir())
     detected = python(

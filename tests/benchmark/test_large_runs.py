@@ -105,7 +105,7 @@ def test_a_whole_matrix_is_one_small_file(no_tables, tmp_path):
             own = {"id": ids, "content": contents, "score": rng.random(12_000)}
             table = pa.table({name: own.get(name, blank[name]) for name in blank.column_names})
             fields = {"test_subset": test, "subset_id": test, "data_revision": test, "track": track, "images": 12_000}
-            fields["entrant"] = template.header.entrant.model_copy(update={"train_subset": train})
+            fields["detector"] = template.header.detector.model_copy(update={"train_subset": train})
             results.append(Result(template.path, template.header.model_copy(update=fields), lambda table=table: table))
     scores, *tables = staging.stage_dataset(results, None, tmp_path / "staged")
     assert scores.stat().st_size < 20_000_000 and len(tables) == 6 and tables[0].read_text() == "128"
@@ -132,7 +132,7 @@ def test_a_large_push_goes_in_commits_that_fit_and_waits_when_told(no_tables, hu
     assert sizes[:4] == [50, 50, 50, 16] and max(sizes) == 50 and waits[:2] == [30, 60]
     results = published(hub, tmp_path / "copy")
     assert len(results) == 61 and hub.repos[REPO].files["leaderboard.csv"] == b"61"
-    assert [r.header.hardware for r in results if r.header.entrant.detector == "mine 59"] == ["another"]
+    assert [r.header.hardware for r in results if r.header.detector.name == "mine 59"] == ["another"]
     assert sum(name.endswith(".parquet") for name in hub.repos[REPO].files) == 61
 
 

@@ -51,7 +51,7 @@ def scored(monkeypatch):
 
 
 def scores(folder):
-    results = [result for result in read_results(folder) if result.header.entrant.kind != "control"]
+    results = [result for result in read_results(folder) if result.header.detector.kind != "control"]
     return {(r.header.test_subset, r.header.track, row.id): row.score for r in results for row in r.rows()}
 
 
@@ -64,8 +64,8 @@ def test_the_matrix(bench, scored, tmp_path, genimage):
         for test in ("sd14", "biggan", "ldm")
     ]
     assert len({row["weights_sha256"] for row in rows}) == 2 and {row["train_track"] for row in rows} == {"raw"}
-    result = next(r for r in read_results(tmp_path / "out") if r.header.entrant.kind == "method")
-    assert result.header.entrant.provenance["recipe"]["name"] == "quick" and result.header.hardware
+    result = next(r for r in read_results(tmp_path / "out") if r.header.detector.kind == "method")
+    assert result.header.detector.training_record["recipe"]["name"] == "quick" and result.header.hardware
     assert all("/val/" in row.id for row in result.rows())
     assert not any(str(genimage.parent) in path.read_text() for path in tmp_path.rglob("*.jsonl"))
 
@@ -129,7 +129,7 @@ def test_two_processes_count_each_image_once(bench, genimage, tiny_model, tmp_pa
     two_processes("-m", "find_benchmark", "run", "--data", genimage, "--output", tmp_path / "two", *options)
 
     def rows(folder):
-        return {(r.header.entrant.title, r.header.track): list(r.rows()) for r in read_results(tmp_path / folder)}
+        return {(r.header.detector.title, r.header.track): list(r.rows()) for r in read_results(tmp_path / folder)}
 
     one, two = rows("out"), rows("two")
     assert one.keys() == two.keys() and len(two) == 6
@@ -183,14 +183,14 @@ def test_ablations(bench, tmp_path):
     options = [*QUICK, "--epochs=1", "--train-on=ldm", "--test-on=ldm", "--track=raw"]
     bench("--ablate=noise", *options)
     bench("--ablate=epsilon", "--epsilon", "0", "20", "50", *options)
-    trained = [r.header.entrant for r in read_results(tmp_path / "out") if r.header.entrant.kind == "method"]
+    trained = [r.header.detector for r in read_results(tmp_path / "out") if r.header.detector.kind == "method"]
     noises = sorted(
-        (e.provenance["recipe"]["noise"]["epsilon"], "+".join(e.provenance["recipe"]["noise"]["kinds"]))
+        (e.training_record["recipe"]["noise"]["epsilon"], "+".join(e.training_record["recipe"]["noise"]["kinds"]))
         for e in trained
     )
     assert noises == [(20, "real"), *((50, kinds) for kinds in ["", "fake", "fake+real", "pure", "pure+real", "real"])]
     assert (
-        len({entrant.weights_sha256 for entrant in trained}) == 7
+        len({detector.weights_sha256 for detector in trained}) == 7
         and (tmp_path / "out/epsilon.png").stat().st_size > 10_000
     )
 

@@ -9,8 +9,8 @@ import pytest
 import torch
 from find_benchmark.speed import matrix, timing
 from find_benchmark.speed.processes import time_process
-from find_benchmark.speed.subjects import count_operations
 from find_benchmark.speed.tables import speed_tables
+from find_benchmark.speed.tasks import count_operations
 from helpers import TINY, python
 from stored import store
 from transformers import ViTConfig
@@ -19,7 +19,7 @@ ONCE = ["--seconds=0", "--repeats=2", "--device=cpu"]
 
 
 def test_table_two_has_every_repeat_and_both_ratios(cli, pixel_model, tmp_path, monkeypatch):
-    monkeypatch.setattr("find_benchmark.speed.subjects.ViTConfig", partial(ViTConfig, num_hidden_layers=0))
+    monkeypatch.setattr("find_benchmark.speed.tasks.ViTConfig", partial(ViTConfig, num_hidden_layers=0))
     monkeypatch.setattr("find_benchmark.speed.detectors.matrix_rate", lambda *_: 1e11)
     small = ["--backbone=test_resnet", "--no-pretrained", "--reconstruction-model", pixel_model, "--set=model.steps=2"]
     options = ["--precision=bf16", "--process-repeats=0", "--output", tmp_path / "s.json", *ONCE, *small]

@@ -30,7 +30,7 @@ def files(folder):
 
 
 def detectors(folder):
-    return [result for result in read_results(folder) if result.header.entrant.kind != "control"]
+    return [result for result in read_results(folder) if result.header.detector.kind != "control"]
 
 
 def test_data_sets_of_one_name_are_both_kept(bench, tmp_path):
@@ -103,9 +103,9 @@ def test_a_part_is_balanced_spread_and_reused(bench, tmp_path):
 def test_one_training_on_all_generators(bench, tmp_path):
     options = ["--method=find", *QUICK, "--epochs=1", "--protocol=pooled", "--max-samples=12", "--seed", "0", "1"]
     assert bench.run(write_pool(tmp_path / "pool"), *options, "--track=raw").code == 0
-    entrants = [result.header.entrant for result in detectors(bench.out)]
-    assert Counter((entrant.train_subset, entrant.seed) for entrant in entrants) == {("all", 0): 3, ("all", 1): 3}
-    assert all({"flux", "sdxl"} <= set(entrant.train_generators) for entrant in entrants)
+    infos = [result.header.detector for result in detectors(bench.out)]
+    assert Counter((detector.train_subset, detector.seed) for detector in infos) == {("all", 0): 3, ("all", 1): 3}
+    assert all({"flux", "sdxl"} <= set(detector.train_generators) for detector in infos)
 
 
 @pytest.mark.parametrize("failure", [MemoryError(), ImageError("the model gave no finite score")])
@@ -152,7 +152,7 @@ def test_a_run_in_a_folder_of_version_1_reuses_it_and_drops_nothing(bench, monke
     assert bench.run(V1 / "data", "--model", V1 / "model", "--track=raw", "--precision=fp32").code == 0
     assert len(seen) == 1 and files(bench.out).items() >= before.items()
     assert bench.rows("detector", "unscored") == [("absent", "1"), ("model", "0")]
-    absent, model = sorted(detectors(bench.out), key=lambda result: result.header.entrant.detector)
+    absent, model = sorted(detectors(bench.out), key=lambda result: result.header.detector.name)
     assert (absent.header.data_id, absent.header.data_revision) == (model.header.data_id, model.header.data_revision)
     assert list(absent.columns().ids) == list(model.columns().ids)
     assert (absent.columns().scores == model.columns().scores).sum() == 7
@@ -195,6 +195,6 @@ def test_a_packed_file_reads_like_its_folders(bench, cli, tmp_path):
 @pytest.mark.parametrize("source", [V2, V2 / "scores.parquet"])
 def test_the_specimens_of_version_2_open_whole(source):
     (result,), (old,) = detectors(source), detectors(V1)
-    assert result.header.format_version == 2 and result.header.entrant.train_generators == ("data",)
+    assert result.header.format_version == 2 and result.header.detector.train_generators == ("data",)
     assert {row.id: row.score for row in result.rows()} == pytest.approx({r.id: r.score for r in old.rows()}, abs=1e-4)
     assert len(set(result.columns().contents)) == 8

@@ -83,7 +83,7 @@ def test_independent_jobs_do_each_piece_of_work_once(cli, hub, pixel_model, tmp_
 
     monkeypatch.setattr(DireForImageClassification, "compute_maps", reconstruct)
     counted(runner, "train", start_another_job)
-    counted(runner, "score_cell", lambda contender, *_: count.update([f"{contender.entrant.kind} cells"]))
+    counted(runner, "score_cell", lambda runnable, *_: count.update([f"{runnable.info.kind} cells"]))
     assert f"{side} trainings and {side * side} cells" in job("--dry-run") and not count
     job()
     assert count.pop("reconstructions") == side * (images + SAMPLE)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import torch
 from find_baselines import ferretnet
-from find_benchmark.run import entrants
+from find_benchmark.run import detectors
 from helpers import write_classes
 from torchvision.models import resnet18
 
@@ -38,8 +38,8 @@ def test_the_page_leads_to_a_latex_table(cli, tiny_model, tmp_path, monkeypatch)
     rival = ferretnet.build(ferretnet.Options(width=4, depths=[1]))[0].state_dict()
     ours = re.compile("|".join(map(re.escape, AUTHORS_NAMES)))
     torch.save({ours.sub(lambda m: AUTHORS_NAMES[m[0]], k): v for k, v in rival.items()}, "ferretnet-s-median-3.pth")
-    locate = entrants.resolve_model
-    monkeypatch.setattr(entrants, "resolve_model", lambda model: locate(tiny_model if model == "default" else model))
+    locate = detectors.resolve_model
+    monkeypatch.setattr(detectors, "resolve_model", lambda model: locate(tiny_model if model == "default" else model))
     Path("ours.py").write_text(*blocks("python"))
     paths = [path.relative_to("images") for path in Path("images").rglob("*.*")]
     Path("scores.csv").write_text("path,score\n" + "".join(f"{path},{int('fake' in path.parts)}\n" for path in paths))

@@ -16,7 +16,7 @@ V1 = Path(__file__).parents[1] / "formats/v1"
 
 
 def stored_scores():
-    (result,) = (r for r in read_results(V1) if r.header.entrant.kind == "model")
+    (result,) = (r for r in read_results(V1) if r.header.detector.kind == "model")
     return result, {row.id: row.score for row in result.rows()}
 
 
@@ -35,7 +35,7 @@ def test_a_baseline_gives_the_scores_stored_with_it():
 def test_a_score_file_opens_whole():
     result, scores = stored_scores()
     (cell,) = measure([result])
-    assert result.header.entrant.provenance["recipe"]["name"] == "recipe.toml"
+    assert result.header.detector.training_record["recipe"]["name"] == "recipe.toml"
     assert (
         cell.metrics["accuracy"] == sum((score > 0.5) == name.startswith("fake") for name, score in scores.items()) / 8
     )

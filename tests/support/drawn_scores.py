@@ -1,20 +1,20 @@
 """Score files in the shape of the corpus: families of generators that share one pool of real pictures."""
 
 import numpy as np
-from find_benchmark.run.results import Entrant, Header, ImageScore, digest, write_result
+from find_benchmark.run.results import DetectorInfo, Header, ImageScore, digest, write_result
 
 FAMILIES = {"dalle": 60, "flux": 30, "midjourney": 2}
 KINDS = {"phone": 50, "portrait": 20, "scan": 10}
 CONTROL = "control: format and size only"
 
 
-def draw(folder, name, skill, *, track="raw", families=FAMILIES, kinds=KINDS, failing=(), data="corpus", **entrant):
+def draw(folder, name, skill, *, track="raw", families=FAMILIES, kinds=KINDS, failing=(), data="corpus", **detector):
     """Store a detector whose classes lie `skill` deviations apart, and return its score for each image's id.
 
     Detectors mostly agree on which images are hard. Images whose id starts with one of `failing` get no score.
     """
     kind = "control" if name == CONTROL else "model"
-    who = Entrant(**{"detector": name, "kind": kind, "weights_sha256": digest([name, skill])} | entrant)
+    who = DetectorInfo(**{"name": name, "kind": kind, "weights_sha256": digest([name, skill])} | detector)
 
     def images(source, count, label):
         noise = [np.random.default_rng(int(digest(seed), 16)).normal(size=count) for seed in (source, [source, name])]
@@ -30,7 +30,7 @@ def draw(folder, name, skill, *, track="raw", families=FAMILIES, kinds=KINDS, fa
         rows = [*images(family, count, 1), *real]
         hashes = {"data_id": digest([data, families]), "subset_id": family, "data_revision": family}
         header = Header(
-            entrant=who,
+            detector=who,
             data=data,
             test_subset=family,
             track=track,

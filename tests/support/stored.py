@@ -1,26 +1,26 @@
 """Score files with known contents."""
 
-from find_benchmark.run.results import Entrant, Header, ImageScore, digest, write_result
+from find_benchmark.run.results import DetectorInfo, Header, ImageScore, digest, write_result
 
 from find_hf.methods import get_method
 
 PAPER = get_method("find").recipe("paper").model_dump(mode="json")
 
 
-def store(folder, detector, right, *, train="", seed=0, test="sd14", track="raw", size=20, **fields):
+def store(folder, name, right, *, train="", seed=0, test="sd14", track="raw", size=20, **fields):
     """A result in which the first `right` of `size` images, real and generated in turn, get the right verdict."""
-    entrant = Entrant(
-        detector=detector,
+    detector = DetectorInfo(
+        name=name,
         kind="method" if train else "model",
-        weights_sha256=digest([detector, train, seed]),
+        weights_sha256=digest([name, train, seed]),
         train_subset=train,
         train_track="raw",
         seed=seed,
-        provenance={"method": "find", "recipe": PAPER} if train else None,
+        training_record={"method": "find", "recipe": PAPER} if train else None,
     )
     defaults = {"data": "set", "data_revision": test, "precision": "fp32", "hardware": "any"}
     fields = defaults | fields
     fields = {"data_id": fields["data"], "subset_id": fields["data_revision"]} | fields
-    header = Header(entrant=entrant, test_subset=test, track=track, images=size, **fields)
+    header = Header(detector=detector, test_subset=test, track=track, images=size, **fields)
     rows = (ImageScore(id=f"{n}.png", label=n % 2, score=0.9 if n % 2 == (n < right) else 0.1) for n in range(size))
     return write_result(folder / header.file_name(header.key), header, (row.line() for row in rows))

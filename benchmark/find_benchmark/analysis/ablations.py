@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from ..run.variants import Variant
 from .boards import Board
+from .measurements import Measurement
 from .published import PUBLISHED
-from .standings import Standing
 from .statistics import Estimate
 
 
@@ -24,13 +24,12 @@ def epsilon_variants(base: Variant, epsilons: Sequence[float]) -> list[Variant]:
 
 
 def accuracy_by_epsilon(board: Board) -> dict[str, dict[float, Estimate]]:
-    standings = [standing for standing in board.standings if standing.entrant.kind == "method"]
+    measurements = [m for m in board.measurements if m.detector.kind == "method"]
     return {
-        track: {_epsilon(standing): standing.figure("accuracy") for standing in standings if standing.track == track}
-        for track in board.tracks
+        track: {_epsilon(m): m.figure("accuracy") for m in measurements if m.track == track} for track in board.tracks
     }
 
 
-def _epsilon(standing: Standing) -> float:
-    noise = (standing.entrant.provenance or {})["recipe"]["noise"]
+def _epsilon(measurement: Measurement) -> float:
+    noise = (measurement.detector.training_record or {})["recipe"]["noise"]
     return float(noise["epsilon"]) if noise["kinds"] else 0.0

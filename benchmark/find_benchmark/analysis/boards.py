@@ -1,4 +1,4 @@
-"""Grouping results into boards. Only standings with the same protocol, tested on the very same images, share one."""
+"""Grouping results into boards. Only measurements with the same protocol, tested on the very same images, share one."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -12,9 +12,9 @@ from ..run.header import POOLED, Header
 from ..run.results import Result
 from ..run.tracks import TRACKS, track_order
 from .cells import Cell
-from .lineups import titles
+from .measurements import Measurement
 from .published import GENIMAGE, subset_order
-from .standings import Standing
+from .titles import titles
 
 progress = partial(tqdm, delay=1, mininterval=1)
 
@@ -28,8 +28,8 @@ def measure(results: Iterable[Result]) -> list[Cell]:
 
 
 def _order(header: Header) -> tuple[Any, ...]:
-    entrant = header.entrant
-    who = (entrant.kind == "control", entrant.title, entrant.seed or 0, subset_order(entrant.train_subset))
+    detector = header.detector
+    who = (detector.kind == "control", detector.title, detector.seed or 0, subset_order(detector.train_subset))
     return (header.data, *who, track_order(header.track), subset_order(header.test_subset), header.key)
 
 
@@ -39,11 +39,11 @@ class Board:
     train_subsets: tuple[str, ...]  # Empty for finished models.
     tests: tuple[tuple[str, str], ...]  # Each test subset and its revision.
     complete: bool
-    standings: list[Standing] = field(default_factory=list)
+    measurements: list[Measurement] = field(default_factory=list)
 
     @property
     def header(self) -> Header:
-        return self.standings[0].cells[0].header
+        return self.measurements[0].cells[0].header
 
     @property
     def test_subsets(self) -> list[str]:
@@ -51,35 +51,31 @@ class Board:
 
     @property
     def tracks(self) -> list[str]:
-        return sorted({standing.track for standing in self.standings}, key=track_order)
+        return sorted({m.track for m in self.measurements}, key=track_order)
 
     @property
     def titles(self) -> list[str]:
-        return list(dict.fromkeys(standing.title for standing in self.standings))
+        return list(dict.fromkeys(m.title for m in self.measurements))
 
     @property
     def official(self) -> bool:
         """Whether the test images are all of GenImage's. That does not depend on who was tested."""
-        whole = {
-            cell.header.test_subset for standing in self.standings for cell in standing.cells if cell.header.official
-        }
+        whole = {cell.header.test_subset for m in self.measurements for cell in m.cells if cell.header.official}
         return whole == set(self.test_subsets) == set(GENIMAGE)
 
     @property
     def pooled(self) -> bool:
         """Subsets that share their real images are unbalanced, so their headline is over all images together."""
-        return any(cell.shares_real_images for cell in self.standings[0].cells)
+        return any(cell.shares_real_images for cell in self.measurements[0].cells)
 
-    def standing(self, title: str, track: str) -> Standing | None:
-        return next(
-            (standing for standing in self.standings if (standing.title, standing.track) == (title, track)), None
-        )
+    def measurement(self, title: str, track: str) -> Measurement | None:
+        return next((m for m in self.measurements if (m.title, m.track) == (title, track)), None)
 
     def add(self, title: str, track: str, cells: list[Cell]) -> None:
-        if standing := self.standing(title, track):
-            standing.cells.extend(cells)
+        if measurement := self.measurement(title, track):
+            measurement.cells.extend(cells)
         else:
-            self.standings.append(Standing(title, track, list(cells)))
+            self.measurements.append(Measurement(title, track, list(cells)))
 
 
 def build_boards(cells: Sequence[Cell]) -> list[Board]:
@@ -89,7 +85,7 @@ def build_boards(cells: Sequence[Cell]) -> list[Board]:
     for cell in cells:
         header = cell.header
         data = header.data_id, header.max_test_samples, header.test_part
-        groups[data, title_of[cell], header.entrant.seed, header.entrant.train_subset == POOLED, header.track].append(
+        groups[data, title_of[cell], header.detector.seed, header.detector.train_subset == POOLED, header.track].append(
             cell
         )
     # A matrix holds the protocol of each training subset. It is shown for SD 1.4, and where others trained on it alone.
@@ -97,22 +93,24 @@ def build_boards(cells: Sequence[Cell]) -> list[Board]:
 
     boards: dict[tuple[Any, ...], Board] = {}
     controls = []
-    # Standings on real images alone come last, to join the board of the subsets that those images are from.
+    # Measurements on real images alone come last, to join the board of the subsets that those images are from.
     for (data, title, *_, track), group in sorted(groups.items(), key=lambda item: real_only(item[0][-1])):
         for part in _by_revision(group):
-            if part[0].header.entrant.kind == "control":
-                controls.append((data, Standing(part[0].header.entrant.title, track, part)))
+            if part[0].header.detector.kind == "control":
+                controls.append((data, Measurement(part[0].header.detector.title, track, part)))
                 continue
             for selection in _protocols(part, alone):
                 board = _board_for(names[data[0]], selection)
                 key = (data, board.train_subsets, board.tests, board.complete or title)
                 if real_only(track):
-                    key = next((k for k, b in boards.items() if k[:2] == key[:2] and _hosts(b, board, title)), key)
+                    key = next(
+                        (k for k, b in boards.items() if k[:2] == key[:2] and _has_same_tests(b, board, title)), key
+                    )
                 boards.setdefault(key, board).add(title, track, selection)
-    _seat_guests(boards)
+    _add_to_finished_boards(boards)
     for key, board in boards.items():
-        _add_controls(board, [standing for data, standing in controls if data == key[0]])
-    return sorted(boards.values(), key=lambda b: (b.name, -len(b.train_subsets), -len(b.tests), -len(b.standings)))
+        _add_controls(board, [measurement for data, measurement in controls if data == key[0]])
+    return sorted(boards.values(), key=lambda b: (b.name, -len(b.train_subsets), -len(b.tests), -len(b.measurements)))
 
 
 def real_only(track: str) -> bool:
@@ -132,11 +130,11 @@ def _data_names(cells: Sequence[Cell]) -> dict[str, str]:
 
 
 def _train_subsets(cells: list[Cell]) -> set[str]:
-    return {cell.header.entrant.train_subset for cell in cells if cell.header.entrant.kind == "method"}
+    return {cell.header.detector.train_subset for cell in cells if cell.header.detector.kind == "method"}
 
 
-def _hosts(host: Board, board: Board, title: str) -> bool:
-    return host.test_subsets == board.test_subsets and title in host.titles
+def _has_same_tests(other: Board, board: Board, title: str) -> bool:
+    return other.test_subsets == board.test_subsets and title in other.titles
 
 
 def _by_revision(cells: list[Cell]) -> list[list[Cell]]:
@@ -148,7 +146,7 @@ def _by_revision(cells: list[Cell]) -> list[list[Cell]]:
         if part is None:
             parts.append(part := ({}, {}))
         part[0][subset] = revision
-        part[1].setdefault((cell.header.entrant.train_subset, subset), cell)
+        part[1].setdefault((cell.header.detector.train_subset, subset), cell)
     return [list(members.values()) for _, members in parts]
 
 
@@ -156,7 +154,7 @@ def _protocols(cells: list[Cell], alone: set[str]) -> Iterator[list[Cell]]:
     yield cells
     if len(trained := _train_subsets(cells)) > 1:
         for subset in sorted(trained & alone):
-            yield [cell for cell in cells if cell.header.entrant.train_subset == subset]
+            yield [cell for cell in cells if cell.header.detector.train_subset == subset]
 
 
 def _board_for(name: str, cells: list[Cell]) -> Board:
@@ -165,20 +163,20 @@ def _board_for(name: str, cells: list[Cell]) -> Board:
     return Board(name, tuple(trained), tuple(tests), len(cells) == max(len(trained), 1) * len(tests))
 
 
-def _seat_guests(boards: dict[tuple[Any, ...], Board]) -> None:
+def _add_to_finished_boards(boards: dict[tuple[Any, ...], Board]) -> None:
     """A model that was trained elsewhere, on a declared subset, came finished. So it stands with those too."""
     for key, board in list(boards.items()):
         if len(board.train_subsets) == 1 and (finished := boards.get((key[0], (), *key[2:]))):
-            guests = [standing for standing in board.standings if standing.entrant.came_finished]
-            guests = [standing for standing in guests if standing.title not in finished.titles]
-            finished.standings += guests
-            if len(guests) == len(board.standings):
+            declared = [m for m in board.measurements if m.detector.came_finished]
+            declared = [m for m in declared if m.title not in finished.titles]
+            finished.measurements += declared
+            if len(declared) == len(board.measurements):
                 del boards[key]
 
 
-def _add_controls(board: Board, controls: list[Standing]) -> None:
+def _add_controls(board: Board, controls: list[Measurement]) -> None:
     for track in board.tracks:
-        first = next(standing for standing in board.standings if standing.track == track)
+        first = next(m for m in board.measurements if m.track == track)
         tests = {(cell.header.test_subset, cell.header.data_revision) for cell in first.cells}
         for control in controls:
             cells = [c for c in control.cells if (c.header.test_subset, c.header.data_revision) in tests]

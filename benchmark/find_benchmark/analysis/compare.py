@@ -5,11 +5,11 @@ from collections import defaultdict
 import numpy as np
 
 from .cells import mean_replicates
-from .standings import Standing
+from .measurements import Measurement
 from .statistics import UNKNOWN, Estimate, percentile_interval
 
 
-def paired_difference(first: Standing, second: Standing, metric: str, pooled: bool = False) -> Estimate:
+def paired_difference(first: Measurement, second: Measurement, metric: str, pooled: bool = False) -> Estimate:
     """`first` minus `second`, on the images that both have scored."""
     sides = first.parts(pooled), second.parts(pooled)
     unscored: dict[str, np.ndarray] = defaultdict(lambda: np.array(False))

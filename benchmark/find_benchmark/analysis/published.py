@@ -7,7 +7,7 @@ from typing import Any
 
 from find_hf.recipes.backbone_names import short_name
 
-from ..run.results import Entrant
+from ..run.results import DetectorInfo
 
 PUBLISHED = tomllib.loads((files(__package__) / "published.toml").read_text(encoding="utf-8"))
 GENIMAGE: list[str] = PUBLISHED["subsets"]
@@ -22,29 +22,25 @@ def subset_order(name: str) -> tuple[int, str]:
     return (GENIMAGE.index(name) if name in GENIMAGE else len(GENIMAGE), name)
 
 
-def trained_as_published(entrant: Entrant) -> bool:
+def trained_as_published(detector: DetectorInfo) -> bool:
     """Whether a model trained with the paper's recipe, on the raw files of a whole subset."""
-    record = entrant.provenance or {}
-    _, *changes = entrant.recipe.split(", ")
-    reconstruction = entrant.reconstruction_model
+    record = detector.training_record or {}
+    _, *changes = detector.recipe.split(", ")
+    reconstruction = detector.reconstruction_model
     return (
         record.get("recipe", {}).get("name") == "paper"
         and all(change.partition("=")[0] in _PAPERS_CHANGES for change in changes)
         and (not reconstruction or PUBLISHED["reconstruction_model"] in reconstruction)
-        and entrant.train_track == "raw"
+        and detector.train_track == "raw"
         and all(count >= _FEWEST_TRAINING_IMAGES for count in record.get("images", {}).values())
     )
 
 
-def published_row(provenance: Mapping[str, Any]) -> dict[str, Any] | None:
+def published_row(record: Mapping[str, Any]) -> dict[str, Any] | None:
     """The row of Table 1 or 3 with the same method, backbone and noise."""
-    recipe = provenance["recipe"]
+    recipe = record["recipe"]
     backbone, noise = recipe["model"].get("backbone"), recipe["noise"]
-    ours = {
-        "method": provenance["method"],
-        "backbone": backbone and short_name(backbone),
-        "kinds": sorted(noise["kinds"]),
-    }
+    ours = {"method": record["method"], "backbone": backbone and short_name(backbone), "kinds": sorted(noise["kinds"])}
     if noise["kinds"] and noise["epsilon"] != 50:
         return None
     rows = [*PUBLISHED["table1"], *PUBLISHED["table3"]]

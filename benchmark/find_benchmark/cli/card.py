@@ -39,7 +39,7 @@ def card(
     except UnicodeDecodeError:
         raise UsageError(f"{notes} must be saved as UTF-8.") from None
 
-    from ..publish.card_subjects import card_of_model, card_of_recipe
+    from ..publish.card_sources import card_of_model, card_of_recipe
 
     if model is not None:
         found = card_of_model(model, results)

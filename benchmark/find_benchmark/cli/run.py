@@ -15,7 +15,7 @@ from find_hf.errors import UsageError
 from . import options
 
 if TYPE_CHECKING:
-    from ..run.entrants import Entry
+    from ..run.detectors import DetectorOptions
     from ..run.plan import Plan
     from ..run.results import Result
 
@@ -103,7 +103,7 @@ def run(
     plan = Plan(
         tracks=get_tracks(tracks or DEFAULT_TRACKS),
         train_track=get_track(train_track),
-        models=_entries(model or [], name or [], trained_on or [], generated_label),
+        models=_detector_options(model or [], name or [], trained_on or [], generated_label),
         data=open_with_options(data, column, labels, real_images, streaming=streaming),
         variants=variants,
         train_on=["sd14"] if protocol == "sd14" else train_on or (),
@@ -142,7 +142,7 @@ def finish(results: Sequence["Result"]) -> None:
     if not _prints() or not results:
         return
     print(summary(results), end="")
-    tested = (result.columns() for result in results if result.header.entrant.kind != "control")
+    tested = (result.columns() for result in results if result.header.detector.kind != "control")
     if unscored := {id for columns in tested for id in columns.ids[np.isnan(columns.scores)]}:
         logger.warning("Files that cannot be read have no score: %d, such as %r.", len(unscored), min(unscored))
         raise typer.Exit(1)
@@ -152,8 +152,10 @@ def _prints() -> bool:
     return os.environ.get("RANK", "0") == "0"
 
 
-def _entries(models: list[str], names: list[str], trained_on: list[str], label: str | None) -> list["Entry"]:
-    from ..run.entrants import Entry
+def _detector_options(
+    models: list[str], names: list[str], trained_on: list[str], label: str | None
+) -> list["DetectorOptions"]:
+    from ..run.detectors import DetectorOptions
     from ..run.functions import is_function
 
     def by_position(option: str, values: list[str]) -> dict[int, str]:
@@ -163,7 +165,9 @@ def _entries(models: list[str], names: list[str], trained_on: list[str], label: 
         return dict(zip(range(len(models)) if len(values) == len(models) else functions, values, strict=False))
 
     named, subsets = by_position("--name", names), by_position("--trained-on", trained_on)
-    return [Entry(model, named.get(at, "").strip(), subsets.get(at), label) for at, model in enumerate(models)]
+    return [
+        DetectorOptions(model, named.get(at, "").strip(), subsets.get(at), label) for at, model in enumerate(models)
+    ]
 
 
 def _draw_epsilon(results: Sequence["Result"], path: Path) -> None:

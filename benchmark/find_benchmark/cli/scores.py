@@ -34,7 +34,7 @@ def import_scores(
     from find_hf.training import Hardware
 
     from ..run import runner
-    from ..run.entrants import declared
+    from ..run.detectors import declared
     from ..run.importing import imported
     from ..run.plan import Plan
     from ..run.tracks import get_track
@@ -49,8 +49,8 @@ def import_scores(
         test_part=test_part,
     )
     begin(plan)
-    contender = declared(imported(scores, name, plan), name, trained_on, plan.data)
-    finish(runner.Evaluation(plan, output, Hardware("cpu", "fp32"), None).carry_out([contender]))
+    runnable = declared(imported(scores, name, plan), name, trained_on, plan.data)
+    finish(runner.Evaluation(plan, output, Hardware("cpu", "fp32"), None).carry_out([runnable]))
 
 
 def pack(
@@ -73,10 +73,10 @@ def pack(
     from ..run.score_files import write_packed
 
     stored = read_results(*[output] * output.exists(), *results)
-    names = {result.header.entrant.detector for result in stored}
+    names = {result.header.detector.name for result in stored}
     if unknown := [name for name in without or () if name not in names]:
         raise UsageError(f"There is no detector {unknown[0]!r}. There are: {', '.join(sorted(names))}.")
-    if not (kept := [result for result in stored if result.header.entrant.detector not in (without or ())]):
+    if not (kept := [result for result in stored if result.header.detector.name not in (without or ())]):
         raise UsageError("--without leaves nothing to pack.")
     text = render(measure(kept), "csv")
     write_packed(output, kept)

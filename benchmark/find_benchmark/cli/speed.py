@@ -47,7 +47,8 @@ def speed(
 
     from ..report.markdown import markdown_tables
     from ..run.runner import describe_hardware
-    from ..speed import detectors, subjects, tables, timing, training
+    from ..speed import detectors, tables, timing, training
+    from ..speed.tasks import typical_files
 
     overrides = common.recipe_overrides(assignments, None, backbone, no_pretrained, reconstruction_model)
     chosen, precisions = pick_device(device), precision or ["auto"]
@@ -62,23 +63,23 @@ def speed(
         scratch, tasks = Path(folder), {}
         files = list(islice(common.image_files([str(images)]), 10_000)) if images else []
         random.Random(0).shuffle(files)  # Each task goes through them in turn, and any stretch must be typical.
-        files = files or subjects.typical_files(scratch / "images")
+        files = files or typical_files(scratch / "images")
         methods = [] if of == "training" else method or ([] if model else ["find"])
-        entries = [
-            *detectors.method_entries(methods, recipe, overrides, precisions, chosen, scratch),
-            *detectors.model_entries(model or [], precisions),
+        to_time = [
+            *detectors.untrained_models(methods, recipe, overrides, precisions, chosen, scratch),
+            *detectors.finished_models(model or [], precisions),
         ]
         if of == "training":
             tasks = training.training_tasks(files, overrides, hardware)
         elif of == "harness":
             from ..speed.harness import harness_tasks
 
-            tasks = harness_tasks(entries[0].folder, files, scratch / "data", harness_images, hardware)
+            tasks = harness_tasks(to_time[0].folder, files, scratch / "data", harness_images, hardware)
         else:
             counts = {"repeats": repeats, "process_repeats": process_repeats, "batch_size": batch_size}
             options: dict[str, Any] = {"seconds": seconds, "runtime": runtime, "compile": compile, **counts}
-            record |= detectors.time_detectors(entries, files, scratch, chosen, **options)
-            untrained = no_pretrained or any(detectors.RANDOM_SD15 in entry.name for entry in entries)
+            record |= detectors.time_detectors(to_time, files, scratch, chosen, **options)
+            untrained = no_pretrained or any(detectors.RANDOM_SD15 in one.name for one in to_time)
             whose = "The weights" if no_pretrained else f"{detectors.RANDOM_SD15} is SD 1.5's architecture. Its weights"
             record["notes"] = ["FIND is compiled."] * compile + [
                 f"{whose} are random, which costs the same."

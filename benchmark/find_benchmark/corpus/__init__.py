@@ -8,13 +8,13 @@ from pathlib import Path, PurePosixPath
 from find_hf.disk.atomic import replacing
 from find_hf.errors import UsageError
 
-from .fetching import Entry, fetch_missing, read_manifest
+from .fetching import SourceFile, fetch_missing, read_manifest
 
 MANIFEST = Path(__file__).parent / "manifest.csv"
 _COLUMNS = ["path", "label", "generator", "split", "group", "kind"]
 
 
-def rebuild(output: Path, read: Callable[[Entry], bytes], split: str | None = None) -> list[str]:
+def rebuild(output: Path, read: Callable[[SourceFile], bytes], split: str | None = None) -> list[str]:
     """Fetch the files of `split` that `output` lacks, and list all that it then has in labels.csv.
 
     Returns a message for each file that cannot be had.
@@ -22,20 +22,20 @@ def rebuild(output: Path, read: Callable[[Entry], bytes], split: str | None = No
     labels = output / "labels.csv"
     if labels.exists() and not _is_ours(labels):
         raise UsageError(f"{labels} is not the corpus's, and would be replaced. Choose another folder.")
-    entries = [entry | {"path": _path(entry)} for entry in read_manifest(MANIFEST)]
+    sources = [source | {"path": _path(source)} for source in read_manifest(MANIFEST)]
     # What an earlier run fetched of the other split stays listed.
-    entries = [entry for entry in entries if split in (None, entry["split"]) or (output / entry["path"]).exists()]
-    problems = fetch_missing(entries, output, read)
+    sources = [source for source in sources if split in (None, source["split"]) or (output / source["path"]).exists()]
+    problems = fetch_missing(sources, output, read)
     with replacing(labels) as partial, partial.open("w", encoding="utf-8", newline="") as file:
         writer = csv.DictWriter(file, _COLUMNS, extrasaction="ignore", lineterminator="\n")
         writer.writeheader()
-        writer.writerows(entry for entry in entries if entry["path"] not in problems)
+        writer.writerows(source for source in sources if source["path"] not in problems)
     return list(problems.values())
 
 
-def _path(entry: Entry) -> str:
+def _path(source: SourceFile) -> str:
     """Named by content, so that the name says nothing of the label."""
-    return f"images/{entry['sha256'][:16]}{PurePosixPath(entry['source_path']).suffix.lower()}"
+    return f"images/{source['sha256'][:16]}{PurePosixPath(source['source_path']).suffix.lower()}"
 
 
 def _is_ours(labels: Path) -> bool:

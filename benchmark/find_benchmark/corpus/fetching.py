@@ -16,7 +16,7 @@ from tqdm import tqdm
 from find_hf.disk.atomic import replacing
 from find_hf.errors import ImageError, UsageError
 
-Entry = dict[str, str]
+SourceFile = dict[str, str]
 """A manifest's row, with `path`, `source_repo`, `source_commit`, `source_path` and `sha256`."""
 
 MAX_FAILURES_IN_A_ROW = 20
@@ -26,17 +26,17 @@ class Gone(Exception):
     """The source answers, but does not have this file."""
 
 
-def read_manifest(path: Path) -> list[Entry]:
+def read_manifest(path: Path) -> list[SourceFile]:
     with path.open(encoding="utf-8", newline="") as file:
         return list(csv.DictReader(file))
 
 
-def has_its_hash(entry: Entry, data: bytes) -> bool:
-    return hashlib.sha256(data).hexdigest() == entry["sha256"]
+def has_its_hash(source: SourceFile, data: bytes) -> bool:
+    return hashlib.sha256(data).hexdigest() == source["sha256"]
 
 
-def download(server: str, entry: Entry) -> bytes:
-    url = "/".join([server.rstrip("/"), entry["source_repo"], entry["source_commit"], quote(entry["source_path"])])
+def download(server: str, source: SourceFile) -> bytes:
+    url = "/".join([server.rstrip("/"), source["source_repo"], source["source_commit"], quote(source["source_path"])])
     try:
         with urlopen(url, timeout=60) as response:
             return response.read()
@@ -46,11 +46,11 @@ def download(server: str, entry: Entry) -> bytes:
         raise
 
 
-def read_clone(clones: Path, entry: Entry) -> bytes:
+def read_clone(clones: Path, source: SourceFile) -> bytes:
     """From the history of CLONES/OWNER+NAME/repo, bare or not, whatever is checked out there."""
-    clone = clones / entry["source_repo"].replace("/", "+") / "repo"
+    clone = clones / source["source_repo"].replace("/", "+") / "repo"
     history = clone / ".git" if (clone / ".git").exists() else clone
-    blob = f"{entry['source_commit']}:{entry['source_path']}"
+    blob = f"{source['source_commit']}:{source['source_path']}"
     done = subprocess.run(["git", f"--git-dir={history}", "cat-file", "blob", blob], capture_output=True)
     if done.returncode:
         raise Gone(done.stderr.decode(errors="replace").strip())
@@ -58,21 +58,21 @@ def read_clone(clones: Path, entry: Entry) -> bytes:
 
 
 def fetch_missing(
-    entries: Sequence[Entry],
+    sources: Sequence[SourceFile],
     folder: Path,
-    read: Callable[[Entry], bytes],
-    is_right: Callable[[Entry, bytes], bool] = has_its_hash,
+    read: Callable[[SourceFile], bytes],
+    is_right: Callable[[SourceFile, bytes], bool] = has_its_hash,
 ) -> dict[str, str]:
     """Check the files that `folder` has and `read` the others. Returns a message by path for each that is not right."""
 
-    def fetch(entry: Entry) -> tuple[str | None, bool]:
+    def fetch(source: SourceFile) -> tuple[str | None, bool]:
         """What is wrong with this file, and whether the fault is the connection's."""
-        path, origin = folder / entry["path"], f"{entry['source_repo']}/{entry['source_path']}"
+        path, origin = folder / source["path"], f"{source['source_repo']}/{source['source_path']}"
         try:
             if path.exists():
-                is_kept = is_right(entry, path.read_bytes())
+                is_kept = is_right(source, path.read_bytes())
                 return None if is_kept else f"{path} is another file. Delete it and rerun.", False
-            if not is_right(entry, data := read(entry)):
+            if not is_right(source, data := read(source)):
                 return f"{origin} does not have the expected SHA-256.", False
         except (Gone, ImageError) as error:
             return f"{origin}: {error}", False
@@ -85,10 +85,10 @@ def fetch_missing(
     problems, failures = {}, 0
     pool = ThreadPoolExecutor(4)
     try:
-        outcomes = tqdm(pool.map(fetch, entries), total=len(entries), unit="file", disable=None)
-        for entry, (problem, has_failed) in zip(entries, outcomes, strict=True):
+        outcomes = tqdm(pool.map(fetch, sources), total=len(sources), unit="file", disable=None)
+        for source, (problem, has_failed) in zip(sources, outcomes, strict=True):
             if problem:
-                problems[entry["path"]] = problem
+                problems[source["path"]] = problem
             failures = failures + 1 if has_failed else 0
             if failures == MAX_FAILURES_IN_A_ROW:
                 raise UsageError(f"{failures} files in a row could not be read. Rerun to go on. The last: {problem}")

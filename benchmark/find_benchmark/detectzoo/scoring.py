@@ -45,11 +45,11 @@ class ZooScorer:
         """Keeps the order of scores and each verdict."""
         if not math.isfinite(score):
             raise UsageError(f"DetectZoo's {self.detector.name} gave the score {score}.")
-        margin = score - self.detector.threshold
-        # Probabilities at 0.5 stay as they are. Larger margins are squeezed into the rest of the range.
-        if abs(margin) > 0.499999:
-            margin = math.copysign(0.499999 + 1e-6 * (1 - 0.499999 / abs(margin)), margin)
-        return max(0.5 + margin, math.nextafter(0.5, 1)) if margin >= 0 else 0.5 + margin
+        distance = score - self.detector.threshold
+        # Probabilities at 0.5 stay as they are. Larger distances are squeezed into the rest of the range.
+        if abs(distance) > 0.499999:
+            distance = math.copysign(0.499999 + 1e-6 * (1 - 0.499999 / abs(distance)), distance)
+        return max(0.5 + distance, math.nextafter(0.5, 1)) if distance >= 0 else 0.5 + distance
 
 
 def _as_file(source: LazySource, folder: Path) -> Path:

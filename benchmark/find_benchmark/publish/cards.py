@@ -27,13 +27,13 @@ LICENSE = "cc-by-nc-sa-4.0"
 
 @dataclass(frozen=True)
 class Card:
-    """`provenance` is the training record of these very weights, or empty. A recipe's has only `method` and `recipe`.
+    """`training_record` is that of these very weights, or empty. A recipe's has only `method` and `recipe`.
 
     `paper` is the published row that the recipe aims at.
     """
 
     name: str
-    provenance: Mapping[str, Any]
+    training_record: Mapping[str, Any]
     cells: Sequence[Cell]
     base_model: str | None = None
     license: str = LICENSE
@@ -74,7 +74,7 @@ class Card:
             tags=["find-hf", "ai-generated-image-detection"],
             eval_results=figures or None,
         )
-        recipe = stored_recipe(self.provenance["recipe"]).model_dump(mode="json") if self.provenance else {}
+        recipe = stored_recipe(self.training_record["recipe"]).model_dump(mode="json") if self.training_record else {}
         settings = [[Value(key), Value(short_value(value, ", "))] for key, value in flat_items(recipe) if value]
         sections = [card_section(Focus(board)) for board in boards]
         environment = Environment(loader=PackageLoader(__package__, "."), undefined=StrictUndefined, trim_blocks=True)
@@ -82,8 +82,8 @@ class Card:
         return environment.get_template("card.md").render(
             metadata=metadata.to_yaml(),
             card=self,
-            record=self.provenance,
-            earlier=earlier_training(self.provenance),
+            record=self.training_record,
+            earlier=earlier_training(self.training_record),
             recipe=recipe,
             settings=markdown_table(Table("", ["Setting", "Value"], settings)),
             headlines=[sentence for board in boards for sentence in missed_sentences(Focus(board))],
@@ -101,14 +101,14 @@ def _figures(boards: Sequence[Board]) -> Iterator[EvalResult]:
         protocol = "-".join(["trained-on", *board.train_subsets]) if board.train_subsets else "finished"
         origin = "official GenImage" if board.official else "not official GenImage"
         focus = Focus(board)
-        for standing in board.standings:
-            track, place = standing.track, (data, protocol, standing.track)
-            if standing.is_control or place in taken:
+        for measurement in board.measurements:
+            track, place = measurement.track, (data, protocol, measurement.track)
+            if measurement.is_control or place in taken:
                 continue
             taken.add(place)
             further = ["real_accuracy", "generated_accuracy", "auc"] if track in focus.tracks else []
             for metric in [focus.accuracy, *further]:
-                if (figure := standing.figure(metric, board.pooled)).known:
+                if (figure := measurement.figure(metric, board.pooled)).known:
                     yield EvalResult(
                         task_type="image-classification",
                         dataset_type=data,

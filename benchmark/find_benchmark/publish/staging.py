@@ -43,7 +43,7 @@ def stage_dataset(results: Sequence[Result], theirs: Path | None, folder: Path) 
     new = defaultdict(list)
     for result in combine([*published, *results]):
         if result.path not in known:
-            new[slug(result.header.entrant.detector)].append(result)
+            new[slug(result.header.detector.name)].append(result)
     files = []
     for detector, own in new.items():
         for part in in_parts(own, lambda result: result.header.images, ROWS_IN_A_FILE):

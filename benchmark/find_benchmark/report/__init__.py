@@ -48,7 +48,7 @@ def render(cells: Sequence[Cell], format: str, choice: Choice | None = None) -> 
         return to_csv([cell_record(cell) for cell in cells])
     focuses = _focuses(cells, choice)
     if choice.board:
-        on_board = {cell.images for focus in focuses for standing in focus.board.standings for cell in standing.cells}
+        on_board = {cell.images for focus in focuses for m in focus.board.measurements for cell in m.cells}
         cells = [cell for cell in cells if cell.images in on_board]
     cells = [cell for cell in cells if choice.track in (None, cell.header.track)]
     if format == "csv":
@@ -88,9 +88,7 @@ def _focuses(cells: Sequence[Cell], choice: Choice) -> list[Focus]:
         tracks = dict.fromkeys(track for board in boards for track in board.tracks)
         if not (boards := [board for board in boards if choice.track in board.tracks]):
             raise UsageError(f"Nothing was scored on the track {choice.track!r}. There are: {', '.join(tracks)}.")
-    pooled = [
-        images for board in boards if board.pooled for standing in board.standings for images in standing.by_model
-    ]
+    pooled = [images for board in boards if board.pooled for m in board.measurements for images in m.by_model]
     for images in progress(pooled, "Resampling all images together", unit="model"):
         _ = images.replicates
     return [Focus(board, choice.metric, choice.track) for board in boards]

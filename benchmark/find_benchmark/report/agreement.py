@@ -18,7 +18,7 @@ def agreement_table(results: Iterable[Result]) -> Table:
     cells: dict[tuple[str, str, str], dict[tuple[str, ...], Result]] = defaultdict(dict)
     for result in results:
         header = result.header
-        who = header.entrant.title, header.entrant.weights_sha256, header.precision
+        who = header.detector.title, header.detector.weights_sha256, header.precision
         cells[who][header.test_subset, header.data_revision, header.track] = result
     rows = []
     for (title, weights, precision), own in sorted(cells.items()):

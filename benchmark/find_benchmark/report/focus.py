@@ -36,7 +36,7 @@ class Focus:
             return self.metric
         if real_only(self.tracks[0]):
             return "flagged"
-        both_classes = any(len(set(cell.images.labels.tolist())) == 2 for cell in self.board.standings[0].cells)
+        both_classes = any(len(set(cell.images.labels.tolist())) == 2 for cell in self.board.measurements[0].cells)
         return "auc" if both_classes and not self.board.official else "accuracy"
 
     @cached_property
@@ -44,10 +44,10 @@ class Focus:
         """The detectors from the best down, then those without a figure, and the control."""
 
         def place(title: str) -> tuple[bool, float]:
-            standing = self.board.standing(title, self.tracks[0])
-            figure = standing.figure(self.ranked_by, self.board.pooled) if standing else UNKNOWN
+            measurement = self.board.measurement(title, self.tracks[0])
+            figure = measurement.figure(self.ranked_by, self.board.pooled) if measurement else UNKNOWN
             loss = figure.value if self.ranked_by in LOWER_IS_BETTER else -figure.value
-            return any(s.is_control for s in self.board.standings if s.title == title), loss if figure.known else 2
+            return any(s.is_control for s in self.board.measurements if s.title == title), loss if figure.known else 2
 
         return sorted(self.board.titles, key=place)
 
@@ -58,7 +58,7 @@ class Focus:
     @cached_property
     def kinds(self) -> dict[str, int]:
         """The number of real pictures of each kind, where the data says."""
-        kinds = self.board.standings[0].by_model[0].kinds
+        kinds = self.board.measurements[0].by_model[0].kinds
         return dict(sorted(Counter(kinds[kinds != ""].tolist()).items()))
 
     def metrics(self, *usual: str) -> list[str]:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from ..analysis.standings import Standing
+from ..analysis.measurements import Measurement
 from ..analysis.statistics import LOWER_IS_BETTER, Estimate
 from .document import MISSING, Table, Value, number, percent
 from .focus import Focus
@@ -12,7 +12,7 @@ from .wording import UNSCORED, name_of
 
 @dataclass(frozen=True)
 class Column:
-    """`metric` over the whole standing, unless it is narrowed to a test `subset` or to a `kind` of real picture."""
+    """`metric` over the whole measurement, unless it is narrowed to a test `subset` or to a `kind` of real picture."""
 
     heading: str
     track: str
@@ -22,10 +22,10 @@ class Column:
     kind: str | None = None
     interval: bool = True
 
-    def estimate(self, standing: Standing) -> Estimate:
+    def estimate(self, measurement: Measurement) -> Estimate:
         if self.kind is not None:
-            return standing.flagged(self.kind)
-        return (standing if self.subset is None else standing.only(test_subset=self.subset)).figure(
+            return measurement.flagged(self.kind)
+        return (measurement if self.subset is None else measurement.only(test_subset=self.subset)).figure(
             self.metric, self.pooled
         )
 
@@ -33,26 +33,28 @@ class Column:
 def grid(focus: Focus, key: str, title: str, columns: Sequence[Column], note: str = "") -> Table:
     tracks = list(dict.fromkeys(column.track for column in columns))
     rows = []
-    for detector in focus.titles:
-        if standings := {track: standing for track in tracks if (standing := focus.board.standing(detector, track))}:
+    for name in focus.titles:
+        if measurements := {
+            track: measurement for track in tracks if (measurement := focus.board.measurement(name, track))
+        }:
             figures = [
-                percent(column.estimate(standings[column.track]), interval=column.interval)
-                if column.track in standings
+                percent(column.estimate(measurements[column.track]), interval=column.interval)
+                if column.track in measurements
                 else MISSING
                 for column in columns
             ]
-            rows.append([name_value([*standings.values()]), *figures, unscored_value(*standings.values())])
+            rows.append([name_value([*measurements.values()]), *figures, unscored_value(*measurements.values())])
     for index, column in enumerate(columns, start=1):
         _mark_best(rows, index, min if column.metric in LOWER_IS_BETTER else max)
     return with_unscored(Table(title, ["Detector", *(column.heading for column in columns)], rows, note, key))
 
 
-def name_value(standings: list[Standing]) -> Value:
-    return Value(name_of(standings), control=standings[0].is_control)
+def name_value(measurements: list[Measurement]) -> Value:
+    return Value(name_of(measurements), control=measurements[0].is_control)
 
 
-def unscored_value(*standings: Standing) -> Value:
-    return number(len(set().union(*(standing.unscored for standing in standings))), ",d")
+def unscored_value(*measurements: Measurement) -> Value:
+    return number(len(set().union(*(m.unscored for m in measurements))), ",d")
 
 
 def with_unscored(table: Table) -> Table:

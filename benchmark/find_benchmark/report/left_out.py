@@ -16,7 +16,7 @@ from .document import MISSING, Table, Value, percent
 
 RECORD_FILE = "leave-out.json"
 FORMAT_VERSION = 1
-Entry = Mapping[str, Any]
+SourceMargins = Mapping[str, Any]
 
 
 def read_record(folder: Path) -> dict[str, Any] | None:
@@ -29,7 +29,7 @@ def read_record(folder: Path) -> dict[str, Any] | None:
 
 
 def left_out_tables(record: Mapping[str, Any]) -> Iterator[Table]:
-    def rows(**wanted: object) -> list[Entry]:
+    def rows(**wanted: object) -> list[SourceMargins]:
         return [row for row in record["rows"] if wanted.items() <= row.items()]
 
     variants, tracks = (list(dict.fromkeys(row[key] for row in record["rows"])) for key in ("variant", "track"))
@@ -59,19 +59,19 @@ def left_out_tables(record: Mapping[str, Any]) -> Iterator[Table]:
         yield Table(f"{title}, by the source left out", ["Source", "Images", *shown], cells)
 
 
-def _auc(rows: Iterable[Entry]) -> tuple[Estimate, np.ndarray]:
+def _auc(rows: Iterable[SourceMargins]) -> tuple[Estimate, np.ndarray]:
     """The figure, and its replicates. Those of two variants are paired."""
     labels, margins = np.array([(row["label"], margin) for row in rows for margin in row["margins"]]).T
     drawn = replicates(labels, expit(margins))["auc"]
     return estimate("auc", drawn, *np.bincount(labels.astype(int))), drawn
 
 
-def _flagged(rows: Iterable[Entry]) -> tuple[Estimate, np.ndarray]:
+def _flagged(rows: Iterable[SourceMargins]) -> tuple[Estimate, np.ndarray]:
     margins = _margins(rows)
     return _share(margins), replicates(np.full(len(margins), GENERATED), expit(margins))["generated_accuracy"]
 
 
-def _cell(rows: Iterable[Entry]) -> Value:
+def _cell(rows: Iterable[SourceMargins]) -> Value:
     margins = _margins(rows)
     return percent(_share(margins), interval=True) if len(margins) else MISSING
 
@@ -81,5 +81,5 @@ def _share(margins: np.ndarray) -> Estimate:
     return estimate("generated_accuracy", np.full(2, np.mean(margins > 0)), 0, len(margins), one_cell=True)
 
 
-def _margins(rows: Iterable[Entry]) -> np.ndarray:
+def _margins(rows: Iterable[SourceMargins]) -> np.ndarray:
     return np.array([margin for row in rows for margin in row["margins"]])

@@ -48,7 +48,7 @@ def means(focus: Focus) -> Iterator[Table]:
 
 def by_generator(focus: Focus) -> Iterator[Table]:
     board = focus.board
-    sizes = [(name, board.standings[0].only(test_subset=name).cells[0].images.labels) for name in focus.subsets]
+    sizes = [(name, board.measurements[0].only(test_subset=name).cells[0].images.labels) for name in focus.subsets]
     counts = ", ".join(f"{name} {labels.sum() if board.pooled else len(labels):,}" for name, labels in sizes)
     note = f"Generated images, each against the shared real ones: {counts}." if board.pooled else f"Images: {counts}."
     for metric in focus.metrics(*(("caught", "auc") if board.pooled else ("accuracy",))):
@@ -83,14 +83,14 @@ def _track_metrics(focus: Focus, tracks: list[str]) -> list[str]:
 
 def matrices(focus: Focus) -> Iterator[Table]:
     board, (metric,) = focus.board, focus.metrics(focus.accuracy)
-    for standing in board.standings:
-        if len(board.train_subsets) > 1 and not standing.is_control and standing.track in focus.tracks:
+    for measurement in board.measurements:
+        if len(board.train_subsets) > 1 and not measurement.is_control and measurement.track in focus.tracks:
             rows = []
             for name in board.train_subsets:
-                model = standing.only(train_subset=name)
+                model = measurement.only(train_subset=name)
                 parts = [*(model.only(test_subset=subset) for subset in board.test_subsets), model]
                 rows.append([Value(name), *(percent(part.figure(metric)) for part in parts), unscored_value(model)])
-            title = f"Matrix of {name_value([standing]).text}, {track_title(standing.track)}"
+            title = f"Matrix of {name_value([measurement]).text}, {track_title(measurement.track)}"
             note = f"{FIGURES[metric]} of the model trained on the row's subset, tested on the column's."
             columns = ["Trained on", *board.test_subsets, "Mean"]
             yield with_unscored(Table(title, columns, rows, note, "matrices", heat=metric not in LOWER_IS_BETTER))
@@ -105,13 +105,13 @@ def all_metrics(focus: Focus) -> Iterator[Table]:
 def detectors(focus: Focus) -> Iterator[Table]:
     rows = []
     for title in focus.titles:
-        standings = [standing for standing in focus.board.standings if standing.title == title]
-        headers = [cell.header for standing in standings for cell in standing.cells]
+        measurements = [m for m in focus.board.measurements if m.title == title]
+        headers = [cell.header for m in measurements for cell in m.cells]
         scored = max(header.created for header in headers)[:16].replace("T", " ")
-        if not (first := standings[0]).is_control:
+        if not (first := measurements[0]).is_control:
             facts = [trained_on(first), budget(first), headers[0].precision, scored]
             rows.append(
-                [name_value(standings), *(Value(f) if f else MISSING for f in facts), unscored_value(*standings)]
+                [name_value(measurements), *(Value(f) if f else MISSING for f in facts), unscored_value(*measurements)]
             )
     columns = ["Detector", "Trained on", "Budget", "Precision", "Scored, UTC"]
     yield with_unscored(Table("The detectors", columns, rows, key="detectors"))
@@ -144,14 +144,11 @@ def _curves(focus: Focus) -> Iterator[Curves]:
     board = focus.board
     for name, tracks in _CURVES.items():
         steps = [track for track in tracks if track in board.tracks]
-        found = {title: [board.standing(title, track) for track in steps] for title in focus.titles}
-        found = {title: standings for title, standings in found.items() if sum(map(bool, standings)) > 1}
+        found = {title: [board.measurement(title, track) for track in steps] for title in focus.titles}
+        found = {title: measurements for title, measurements in found.items() if sum(map(bool, measurements)) > 1}
         for metric in _track_metrics(focus, steps) if found else ():
             lines = {
-                title: [
-                    percent(standing.figure(metric, board.pooled)).number if standing else None
-                    for standing in standings
-                ]
-                for title, standings in found.items()
+                title: [percent(m.figure(metric, board.pooled)).number if m else None for m in measurements]
+                for title, measurements in found.items()
             }
             yield Curves(f"{name}: {FIGURES[metric]}" + " accuracy" * (metric == "balanced_accuracy"), steps, lines)

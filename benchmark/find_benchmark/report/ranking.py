@@ -7,7 +7,7 @@ from find_hf.errors import UsageError
 
 from ..analysis.boards import Board
 from ..analysis.compare import paired_difference
-from ..analysis.standings import Standing
+from ..analysis.measurements import Measurement
 from ..analysis.statistics import FIGURES, LOWER_IS_BETTER, METRICS
 from ..run.tracks import track_title
 from .document import MISSING, Table, Value, number, percent
@@ -18,27 +18,29 @@ from .wording import CONTROL, board_title, name_of, trained_on
 
 def ranking(focus: Focus) -> Iterator[Table]:
     board, metric, (track, *others) = focus.board, focus.ranked_by, focus.tracks
-    standings = [standing for title in focus.titles if (standing := board.standing(title, track))]
+    measurements = [measurement for title in focus.titles if (measurement := board.measurement(title, track))]
     shares = [Column(FIGURES[name], track, name, board.pooled) for name in ("caught", "flagged") if name != metric]
     elsewhere = [Column(f"{FIGURES[metric]}, {track_title(name)}", name, metric, board.pooled) for name in others]
     figures = grid(focus, "", "", [Column(FIGURES[metric], track, metric, board.pooled), *shares, *elsewhere])
-    shown = [title for title in focus.titles if any(board.standing(title, name) for name in focus.tracks)]
+    shown = [title for title in focus.titles if any(board.measurement(title, name) for name in focus.tracks)]
     row_of = dict(zip(shown, figures.rows, strict=True))
 
     sign = -1 if metric in LOWER_IS_BETTER else 1
-    values = {standing: standing.figure(metric, board.pooled) for standing in standings if not standing.is_control}
-    ranked = [standing for standing in values if values[standing].known]
+    values = {m: m.figure(metric, board.pooled) for m in measurements if not m.is_control}
+    ranked = [m for m in values if values[m].known]
     ranks = [1 + sum(sign * (values[other].value - values[e].value) > 1e-12 for other in ranked) for e in ranked]
     rows = []
-    for place, standing in enumerate(ranked):
-        name, figure, *rest, unscored = row_of.pop(standing.title)
-        pairs = [(standing, lower)[::sign] for lower in ranked[place + 1 :]]
+    for place, measurement in enumerate(ranked):
+        name, figure, *rest, unscored = row_of.pop(measurement.title)
+        pairs = [(measurement, lower)[::sign] for lower in ranked[place + 1 :]]
         leads = [paired_difference(better, worse, metric, board.pooled) for better, worse in pairs]
         beaten = [rank for rank, lead in zip(ranks[place + 1 :], leads, strict=True) if lead.low > 0]
         gaps = [Value(_spans(beaten)), percent(leads[0], interval=True, signed=True)] if leads else [MISSING] * 2
-        rows.append([number(ranks[place], "d"), name, figure, *gaps, *rest, Value(trained_on(standing, 5)), unscored])
+        rows.append(
+            [number(ranks[place], "d"), name, figure, *gaps, *rest, Value(trained_on(measurement, 5)), unscored]
+        )
     for title, (name, figure, *rest, unscored) in row_of.items():
-        source = trained_on(next(standing for standing in board.standings if standing.title == title), 5)
+        source = trained_on(next(m for m in board.measurements if m.title == title), 5)
         rows.append([MISSING, name, figure, MISSING, MISSING, *rest, Value(source), unscored])
 
     _, first, *headings, _ = figures.columns
@@ -46,7 +48,7 @@ def ranking(focus: Focus) -> Iterator[Table]:
     note = (
         "Clearly ahead means that the gap is real by the paired test: on the same images, the 95% interval of the "
         "difference excludes 0. Any other gap may be chance. "
-    ) + CONTROL * any(standing.is_control for standing in standings)
+    ) + CONTROL * any(m.is_control for m in measurements)
     title = f"Ranking by {FIGURES[metric]} {focus.averaging}, on the track {track_title(track)}"
     yield with_unscored(Table(title, columns, rows, note.strip(), "ranking"))
 
@@ -59,16 +61,12 @@ def _spans(ranks: list[int]) -> str:
 
 def find_detector(boards: Sequence[Board], wanted: str) -> str:
     """The title of the detector that has this name in the tables, or this text in its name."""
-    names = {standing.title: standing.title for board in boards for standing in board.standings}
+    names = {m.title: m.title for board in boards for m in board.measurements}
     for board in boards:
         for title in board.titles:
-            own = [standing for standing in board.standings if standing.title == title]
-            for standings in (
-                own,
-                own[:1],
-                [standing for standing in own if standing.track in Focus(board).tracks] or own,
-            ):
-                names.setdefault(name_of(standings), title)
+            own = [m for m in board.measurements if m.title == title]
+            for measurements in (own, own[:1], [m for m in own if m.track in Focus(board).tracks] or own):
+                names.setdefault(name_of(measurements), title)
     typed = wanted.replace("\\", "").replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&").strip()
     if exact := names.get(wanted) or names.get(typed):
         return exact
@@ -90,7 +88,7 @@ def comparison_tables(boards: Sequence[Board], first: str, second: str, metrics:
         rows = [
             row
             for track in board.tracks
-            if (a := board.standing(first, track)) and (b := board.standing(second, track))
+            if (a := board.measurement(first, track)) and (b := board.measurement(second, track))
             for row in _differences(a, b, metrics, board.pooled)
         ]
         note = (
@@ -103,7 +101,9 @@ def comparison_tables(boards: Sequence[Board], first: str, second: str, metrics:
         )
 
 
-def _differences(first: Standing, second: Standing, metrics: Sequence[str], pooled: bool) -> Iterator[list[Value]]:
+def _differences(
+    first: Measurement, second: Measurement, metrics: Sequence[str], pooled: bool
+) -> Iterator[list[Value]]:
     pairs = [(", ".join(map(str, sorted({*first.seeds, *second.seeds}))), first, second)]
     if len(first.seeds) > 1 and first.seeds == second.seeds:
         pairs += [(str(seed), first.only(seed=seed), second.only(seed=seed)) for seed in first.seeds]

@@ -8,8 +8,8 @@ from find_hf.scoring.rows import FORMULA_START, csv_line
 
 from ..analysis.boards import Board
 from ..analysis.cells import Cell
+from ..analysis.measurements import Measurement
 from ..analysis.published import PUBLISHED
-from ..analysis.standings import Standing
 from ..analysis.statistics import METRICS, UNKNOWN, Estimate
 from ..run.tracks import TRACKS
 from .focus import Focus
@@ -17,48 +17,48 @@ from .wording import trained_on
 
 
 def cell_record(cell: Cell) -> dict[str, Any]:
-    header, entrant = cell.header, cell.header.entrant
+    header, detector = cell.header, cell.header.detector
     figures = {name + end: cell.metrics[name + end] for name in METRICS for end in ("", "_low", "_high")}
     return {
-        **entrant.model_dump(include={"detector", "kind", "recipe", "train_subset", "train_track", "seed"}),
+        **detector.model_dump(include={"name", "kind", "recipe", "train_subset", "train_track", "seed"}),
         **header.model_dump(include={"test_subset", "track"}),
         "leaky": header.track in TRACKS and TRACKS[header.track].leaky,
         **_in_percent(figures),
         **{name: cell.metrics[name] for name in ("real", "generated", "unscored")},
         **header.model_dump(include={"data", "data_revision", "official", "max_test_samples", "precision", "hardware"}),
-        "reconstruction_model": entrant.reconstruction_model,
-        "weights_sha256": entrant.weights_sha256,
+        "reconstruction_model": detector.reconstruction_model,
+        "weights_sha256": detector.weights_sha256,
     }
 
 
 def mean_records(focuses: Sequence[Focus]) -> Iterator[dict[str, Any]]:
-    """For each standing: the mean over the subsets, and where they apply, all images together and each kind."""
+    """For each measurement: the mean over the subsets, and where they apply, all images together and each kind."""
     for focus in focuses:
         board = focus.board
-        for standing in (standing for standing in board.standings if focus.track in (None, standing.track)):
+        for measurement in (m for m in board.measurements if focus.track in (None, m.track)):
             for over, pooled in [("subsets", False), *[("images", True)] * board.pooled]:
-                figures = {name: standing.figure(name, pooled) for name in METRICS}
-                yield _mean_record(board, standing, over, figures, len(standing.unscored))
+                figures = {name: measurement.figure(name, pooled) for name in METRICS}
+                yield _mean_record(board, measurement, over, figures, len(measurement.unscored))
             for kind in focus.kinds:
-                flagged = standing.flagged(kind)
+                flagged = measurement.flagged(kind)
                 passed = Estimate(1 - flagged.value, 1 - flagged.high, 1 - flagged.low)
-                unscored = standing.unscored_of_kind(kind)
-                yield _mean_record(board, standing, f"kind {kind}", {"real_accuracy": passed}, len(unscored))
+                unscored = measurement.unscored_of_kind(kind)
+                yield _mean_record(board, measurement, f"kind {kind}", {"real_accuracy": passed}, len(unscored))
 
 
 def _mean_record(
-    board: Board, standing: Standing, over: str, figures: dict[str, Estimate], unscored: int
+    board: Board, measurement: Measurement, over: str, figures: dict[str, Estimate], unscored: int
 ) -> dict[str, Any]:
     ends = {key: value for name in METRICS for key, value in figures.get(name, UNKNOWN).fields(name).items()}
     return {
-        "detector": standing.title,
-        "kind": standing.entrant.kind,
-        "track": standing.track,
+        "detector": measurement.title,
+        "kind": measurement.detector.kind,
+        "track": measurement.track,
         "over": over,
         **_in_percent(ends),
         "unscored": unscored,
-        "seeds": len(standing.seeds),
-        "trained_on": trained_on(standing),
+        "seeds": len(measurement.seeds),
+        "trained_on": trained_on(measurement),
         "data": board.name,
         "train_subsets": "+".join(board.train_subsets),
         "test_subsets": "+".join(board.test_subsets),

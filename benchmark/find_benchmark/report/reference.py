@@ -14,20 +14,20 @@ def beside_the_paper(focus: Focus) -> Iterator[Table]:
     if not (board.official and board.complete and set(board.train_subsets) == set(GENIMAGE)):
         return
     rows = []
-    for standing in board.standings:
-        comparable = standing.track == "raw" and all(
-            trained_as_published(cell.header.entrant) for cell in standing.cells
+    for measurement in board.measurements:
+        comparable = measurement.track == "raw" and all(
+            trained_as_published(cell.header.detector) for cell in measurement.cells
         )
-        if comparable and (paper := published_row(standing.entrant.provenance or {})):
-            parts = [*(standing.only(test_subset=name) for name in GENIMAGE), standing]
+        if comparable and (paper := published_row(measurement.detector.training_record or {})):
+            parts = [*(measurement.only(test_subset=name) for name in GENIMAGE), measurement]
             ours, theirs = [percent(part.figure("accuracy")) for part in parts], [*paper["accuracy"], paper["mean"]]
             gaps = [
                 MISSING if a.number is None else number(a.number - b, "+.2f") for a, b in zip(ours, theirs, strict=True)
             ]
             rows += [
-                [name_value([standing]), Value("measured"), *ours, unscored_value(standing)],
+                [name_value([measurement]), Value("measured"), *ours, unscored_value(measurement)],
                 [Value(paper["name"]), Value("published"), *map(number, theirs), MISSING],
-                [name_value([standing]), Value("difference"), *gaps, MISSING],
+                [name_value([measurement]), Value("difference"), *gaps, MISSING],
             ]
     if rows:
         yield with_unscored(Table("Beside the paper", ["Detector", "Source", *GENIMAGE, "Mean"], rows, key="paper"))

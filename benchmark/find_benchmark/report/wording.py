@@ -7,7 +7,7 @@ import numpy as np
 
 from ..analysis.boards import Board
 from ..analysis.cells import MOST_UNSCORED, pool
-from ..analysis.standings import Standing
+from ..analysis.measurements import Measurement
 from ..run.header import POOLED
 from ..run.tracks import TRACKS
 
@@ -57,11 +57,11 @@ def board_title(board: Board) -> str:
 
 
 def data_note(board: Board) -> str:
-    images = pool(list({cell.header.test_subset: cell.images for cell in board.standings[0].cells}.values()))
+    images = pool(list({cell.header.test_subset: cell.images for cell in board.measurements[0].cells}.values()))
     real, generated = np.bincount(images.labels, minlength=2)
     shared = ". All subsets share the real ones" if board.pooled and len(board.tests) > 1 else ""
     part = ", a fixed sample of the test set" if board.header.max_test_samples or board.header.test_part else ""
-    copies = any(cell.header.left_out for cell in board.standings[0].cells) * (
+    copies = any(cell.header.left_out for cell in board.measurements[0].cells) * (
         " Copies of training images, or of images of the other class, were left out."
     )
     origin = "This is official GenImage." if board.official else "These are not GenImage scores."
@@ -78,25 +78,29 @@ def track_note(tracks: Iterable[str]) -> str:
     return " ".join(f"{track}: {meaning}" for track, meaning in track_terms(tracks).items())
 
 
-def name_of(standings: list[Standing]) -> str:
+def name_of(measurements: list[Measurement]) -> str:
     """The name of a row that shows one detector on these tracks."""
-    counts = {standing.track: len(standing.seeds) for standing in standings}
+    counts = {m.track: len(m.seeds) for m in measurements}
     most = max(counts.values())
     fewer = ", ".join(f"{count} on {track}" for track, count in counts.items() if count < most)
-    return standings[0].title + f", {most} seeds" * (most > 1) + f" ({fewer})" * bool(fewer)
+    return measurements[0].title + f", {most} seeds" * (most > 1) + f" ({fewer})" * bool(fewer)
 
 
-def trained_on(standing: Standing, most_names: int | None = None) -> str:
+def trained_on(measurement: Measurement, most_names: int | None = None) -> str:
     """Its training data by name, with the generators in it. Beyond `most_names` those are only counted."""
-    entrant = standing.entrant
-    subsets = list(dict.fromkeys(cell.header.entrant.train_subset for cell in standing.cells))
-    if standing.is_control:
+    detector = measurement.detector
+    subsets = list(dict.fromkeys(cell.header.detector.train_subset for cell in measurement.cells))
+    if measurement.is_control:
         return "no pixels"
-    if entrant.kind == "method" and len(subsets) > 1:
-        return f"{entrant.train_data or standing.cells[0].header.data}: one model for each of {len(subsets)} subsets"
-    generators = entrant.train_generators or [entrant.train_subset] * (entrant.kind == "method")
-    own = _source(entrant.train_data, generators, most_names)
-    earlier = [_source(r["data"], r.get("generators") or (), most_names) for r in earlier_training(entrant.provenance)]
+    if detector.kind == "method" and len(subsets) > 1:
+        return (
+            f"{detector.train_data or measurement.cells[0].header.data}: one model for each of {len(subsets)} subsets"
+        )
+    generators = detector.train_generators or [detector.train_subset] * (detector.kind == "method")
+    own = _source(detector.train_data, generators, most_names)
+    earlier = [
+        _source(r["data"], r.get("generators") or (), most_names) for r in earlier_training(detector.training_record)
+    ]
     return "; before that, ".join([own, *earlier]) if own else "not stated"
 
 
@@ -112,8 +116,8 @@ def _source(data: str, generators: Iterable[str], most_names: int | None) -> str
     return ": ".join(filter(None, [data, listed]))
 
 
-def budget(standing: Standing) -> str:
-    records = [cell.header.entrant.provenance or {} for cell in standing.cells]
+def budget(measurement: Measurement) -> str:
+    records = [cell.header.detector.training_record or {} for cell in measurement.cells]
     recipe, counts = records[0].get("recipe", {}), [sum(record.get("images", {}).values()) for record in records]
     images = " to ".join(f"{count:,}" for count in sorted({min(counts), max(counts)}))
     facts = [

@@ -18,8 +18,8 @@ from find_hf.data.imageset import Row
 from find_hf.errors import ImageError, UsageError
 from find_hf.images import open_image, peek
 
-from .contender import Contender
 from .results import Header, ImageScore, Result
+from .runnable import RunnableDetector
 from .testsets import TestSet
 
 logger = logging.getLogger(__name__)
@@ -29,21 +29,21 @@ CHUNK = 64
 
 
 def score_cell(
-    contender: Contender, test: TestSet, header: Header, stored: Iterable[Result], unfinished: Path
+    runnable: RunnableDetector, test: TestSet, header: Header, stored: Iterable[Result], unfinished: Path
 ) -> list[ImageScore]:
     """The cell's rows. Scores come from `stored` results, then from what a killed run left, then from the detector."""
     state, rows = PartialState(), unscored_rows(test.images)
     if state.is_main_process:
         known = _by_image(_left_behind(unfinished)) | reusable_scores(test, header, stored)
         for row in rows:
-            row.score = contender.given.get(row.id, known.get((row.label, row.content)))
+            row.score = runnable.given.get(row.id, known.get((row.label, row.content)))
     (missing,) = broadcast_object_list([[at for at, row in enumerate(rows) if row.score is None]])
     if not missing:
         return rows
 
     mine = np.array(missing[state.process_index :: state.num_processes], dtype=int)
-    outcomes = zip(mine.tolist(), _outcomes(contender, test, test.images.select(mine)), strict=True)
-    name = f"{header.entrant.title} → {header.test_subset}, {header.track}"
+    outcomes = zip(mine.tolist(), _outcomes(runnable, test, test.images.select(mine)), strict=True)
+    name = f"{header.detector.title} → {header.test_subset}, {header.track}"
     with tqdm(desc=name, total=len(missing), unit="image", disable=not state.is_main_process) as bar:
         for _ in range(0, len(missing), CHUNK * state.num_processes):
             scored = gather_object(list(islice(outcomes, CHUNK)))
@@ -70,7 +70,7 @@ def reusable_scores(test: TestSet, header: Header, stored: Iterable[Result]) -> 
     known: dict[tuple[int, str], float] = {}
     for result in stored:
         own = result.header
-        if _measurement(own) != _measurement(header) or not result.is_whole():
+        if _conditions(own) != _conditions(header) or not result.is_whole():
             continue
         if own.format_version > 1:
             rows = list(result.rows())
@@ -84,8 +84,8 @@ def reusable_scores(test: TestSet, header: Header, stored: Iterable[Result]) -> 
     return known
 
 
-def _measurement(header: Header) -> tuple[object, ...]:
-    return header.entrant.scorer, header.precision, header.track, header.crop
+def _conditions(header: Header) -> tuple[object, ...]:
+    return header.detector.scorer, header.precision, header.track, header.crop
 
 
 def _by_image(rows: Iterable[ImageScore]) -> dict[tuple[int, str], float]:
@@ -107,10 +107,10 @@ def _left_behind(path: Path) -> Iterator[ImageScore]:
             yield ImageScore.model_validate_json(line)
 
 
-def _outcomes(contender: Contender, test: TestSet, images: ImageSet) -> Iterator[dict[str, object]]:
+def _outcomes(runnable: RunnableDetector, test: TestSet, images: ImageSet) -> Iterator[dict[str, object]]:
     """A failure is stored as the file's only if reading the file alone fails too. Any other stops the run."""
     rows, to_score = tee(images)
-    results = contender.load(test.track).score_many(partial(test.track.apply, row, test.crop) for row in to_score)
+    results = runnable.load(test.track).score_many(partial(test.track.apply, row, test.crop) for row in to_score)
     for row, result in zip(rows, results, strict=True):
         if not isinstance(result, ImageError):
             yield {"score": result}
@@ -121,4 +121,4 @@ def _outcomes(contender: Contender, test: TestSet, images: ImageSet) -> Iterator
             logger.warning("%r has no score: %s", row["id"], error)
             yield {"error": str(error)}
         else:
-            raise UsageError(f"{contender.entrant.title} has no score for {row['id']!r}, which is intact: {result}.")
+            raise UsageError(f"{runnable.info.title} has no score for {row['id']!r}, which is intact: {result}.")

@@ -13,8 +13,8 @@ from find_hf.images import encode
 from find_hf.labels import GENERATED, REAL
 from find_hf.scoring.detector import LazySource
 
-from .contender import Contender
-from .header import Entrant, digest
+from .header import DetectorInfo, digest
+from .runnable import RunnableDetector
 from .tracks import MATCHED_CROP, Track
 
 CONTROL = "control: format and size only"
@@ -26,14 +26,14 @@ _TYPICAL_FILES = {
 }
 
 
-def control(training: Mapping[str, ImageSet]) -> Contender:
+def control(training: Mapping[str, ImageSet]) -> RunnableDetector:
     """Subsets that share their real images are sampled together."""
     sharing = [subset for subset in training.values() if subset.shared.any()]
     samples = [subset.sample(SAMPLE_PER_SUBSET) for subset in training.values() if subset not in sharing]
     samples += [ImageSet.join(sharing).sample(SAMPLE_OF_A_POOL)] if sharing else []
     fitted_from = digest([repr(file_classifier()), *(sample.content_id for sample in samples)])
-    entrant = Entrant(detector=CONTROL, kind="control", weights_sha256=fitted_from)
-    return Contender(entrant, "none", cache(partial(Control, samples)))
+    detector = DetectorInfo(name=CONTROL, kind="control", weights_sha256=fitted_from)
+    return RunnableDetector(detector, "none", cache(partial(Control, samples)))
 
 
 class Control:

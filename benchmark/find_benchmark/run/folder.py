@@ -59,4 +59,4 @@ class OutputFolder:
 
 
 def _names(header: Header) -> tuple[str, ...]:
-    return header.data, header.test_subset, header.entrant.train_data
+    return header.data, header.test_subset, header.detector.train_data

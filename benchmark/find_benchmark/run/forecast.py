@@ -9,8 +9,8 @@ from find_hf.data import ImageSet
 from find_hf.recipes.probe import ProbeRecipe
 
 from .cells import reusable_scores
-from .contender import Contender
-from .entrants import entered
+from .detectors import open_detector
+from .runnable import RunnableDetector
 from .runner import Evaluation
 
 # Assumed images a second in training and in scoring, for a ViT-B/16 on one GPU or on a few processor cores.
@@ -30,13 +30,13 @@ class Work:
 
 def remaining_work(run: Evaluation) -> Iterator[Work]:
     plan = run.plan
-    for entry in plan.entries:
-        title = entry.name or entry.model
+    for options in plan.detectors:
+        title = options.name or options.model
         if not run.folder.stored():  # Nothing can be reused, so the model need not be fetched.
             yield _tests(run, title, None)
             continue
-        with entered(entry, plan.data, run.scoring, run.batch_size) as contender:
-            yield _tests(run, title, contender)
+        with open_detector(options, plan.data, run.scoring, run.batch_size) as runnable:
+            yield _tests(run, title, runnable)
     for training in plan.trainings:
         job = training.job(plan.data)
         model, title = training.folder(job, run.folder.models), training.title(job)
@@ -77,13 +77,13 @@ def forecast(run: Evaluation) -> str:
     )
 
 
-def _tests(run: Evaluation, title: str, contender: Contender | None) -> Work:
+def _tests(run: Evaluation, title: str, runnable: RunnableDetector | None) -> Work:
     cells, count, reads = 0, 0, []
     for group in run.plan.tests:
         seen: set[tuple[int, str]] = set()
         for test in group:
-            if contender:
-                header = run.header(contender, test)
+            if runnable:
+                header = run.header(runnable, test)
                 if run.folder.finished([header]):
                     continue
                 seen |= reusable_scores(test, header, run.folder.stored()).keys()

@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 FORMAT_VERSION = 2
 SCORES_FOLDER = "scores"
@@ -31,7 +31,11 @@ def is_official(subset: str, real: int, generated: int) -> bool:
     return subset in GENIMAGE
 
 
-class Entrant(BaseModel):
+def _stored_as(key: str, **options: Any) -> Any:
+    return Field(validation_alias=key, serialization_alias=key, **options)
+
+
+class DetectorInfo(BaseModel):
     """A detector with fixed weights.
 
     A `method` trained on `train_subset` of the data that it is tested on: the run trained it, or the user says so.
@@ -39,9 +43,9 @@ class Entrant(BaseModel):
     `train_data` and `train_generators` name what it trained on, and are empty where that is unknown.
     """
 
-    model_config = ConfigDict(frozen=True)
+    model_config = ConfigDict(frozen=True, validate_by_name=True, serialize_by_alias=True)
 
-    detector: str
+    name: str = _stored_as("detector")
     kind: Literal["method", "model", "control"]
     source: Literal["weights", "function", "detectzoo", "imported"] = "weights"
     weights_sha256: str
@@ -53,7 +57,7 @@ class Entrant(BaseModel):
     seed: int | None = None
     generated_label: str | None = None
     reconstruction_model: str = ""
-    provenance: dict[str, Any] | None = None
+    training_record: dict[str, Any] | None = _stored_as("provenance", default=None)
 
     @property
     def title(self) -> str:
@@ -61,16 +65,16 @@ class Entrant(BaseModel):
         own = [self.recipe, trained_on] if self.kind == "method" else []
         imported = "imported" if self.source == "imported" else ""
         details = ", ".join(filter(None, [*own, self.reconstruction_model.partition("@")[0], imported]))
-        return f"{self.detector} ({details})" if details else self.detector
+        return f"{self.name} ({details})" if details else self.name
 
     @property
     def came_finished(self) -> bool:
         """False if a run trained it, and so named it after its method."""
-        return self.kind != "method" or self.detector != (self.provenance or {}).get("method")
+        return self.kind != "method" or self.name != (self.training_record or {}).get("method")
 
     @property
     def scorer(self) -> str:
-        """Equal for entrants that give the same scores, whatever they are called."""
+        """Equal for detectors that give the same scores, whatever they are called."""
         return digest([self.weights_sha256, self.generated_label, self.reconstruction_model.partition("@")[2]])
 
 
@@ -83,10 +87,10 @@ class Header(BaseModel):
     set that they belong to. `left_out` counts the subset's copies of training images, or of the other class's.
     """
 
-    model_config = ConfigDict(frozen=True)
+    model_config = ConfigDict(frozen=True, validate_by_name=True, serialize_by_alias=True)
 
     format_version: int = FORMAT_VERSION
-    entrant: Entrant
+    detector: DetectorInfo = _stored_as("entrant")
     data: str
     data_id: str = ""
     test_subset: str
@@ -108,31 +112,31 @@ class Header(BaseModel):
     @property
     def key(self) -> str:
         """Equal keys mean the same cell of the same row, wherever it was measured and whatever its data is called."""
-        entrant = self.entrant
-        trained_on = entrant.train_subset if entrant.kind == "method" else ""
+        detector = self.detector
+        trained_on = detector.train_subset if detector.kind == "method" else ""
         # A board has one control, whichever training files were at hand to fit it.
-        scorer = "" if entrant.kind == "control" else entrant.scorer
-        who = [entrant.detector, entrant.kind, scorer, trained_on, entrant.seed]
+        scorer = "" if detector.kind == "control" else detector.scorer
+        who = [detector.name, detector.kind, scorer, trained_on, detector.seed]
         images = [self.data_id, self.subset_id, self.data_revision, self.max_test_samples, self.test_part]
         return digest([*who, *images, self.track, self.precision])
 
     def file_name(self, suffix: str) -> Path:
-        trained_on = [self.entrant.train_subset] if self.entrant.kind == "method" else []
+        trained_on = [self.detector.train_subset] if self.detector.kind == "method" else []
         parts = [*map(slug, [*trained_on, self.test_subset, self.track]), suffix]
-        return Path(SCORES_FOLDER, slug(self.entrant.detector), "_".join(parts) + ".jsonl")
+        return Path(SCORES_FOLDER, slug(self.detector.name), "_".join(parts) + ".jsonl")
 
 
 def from_version_1(fields: dict[str, Any]) -> dict[str, Any]:
     """Version 1 told data sets apart by name, and called no test official unless the training was too."""
-    entrant = fields["entrant"]
-    record = entrant.get("provenance") or {}
+    detector = fields["entrant"]
+    record = detector.get("provenance") or {}
     known = {
-        "source": "detectzoo" if entrant["detector"].startswith("detectzoo:") else "weights",
+        "source": "detectzoo" if detector["detector"].startswith("detectzoo:") else "weights",
         "train_data": record.get("data", ""),
         "train_generators": record.get("generators", ()),
     }
     return fields | {
-        "entrant": entrant | known,
+        "entrant": detector | known,
         "data_id": digest(fields["data"]),
         "subset_id": fields["data_revision"],
         "listing": fields["data_revision"],

@@ -15,9 +15,9 @@ from find_hf.data.spreadsheet import read_spreadsheet
 from find_hf.errors import ImageError, UsageError, one_line
 from find_hf.scoring.detector import LazySource
 
-from .contender import Contender
-from .header import Entrant
+from .header import DetectorInfo
 from .plan import Plan
+from .runnable import RunnableDetector
 
 logger = logging.getLogger(__name__)
 
@@ -29,7 +29,7 @@ class _NoScores:
         return (ImageError("its score is empty") for _ in images)
 
 
-def imported(file: Path, name: str, plan: Plan) -> Contender:
+def imported(file: Path, name: str, plan: Plan) -> RunnableDetector:
     """Every image that the plan tests must have one row. Rows for the rest of the data are passed over."""
     tests = [test.images for group in plan.tests for test in group]
     ids = {_plain(id): id for images in tests for id in images.ids}
@@ -43,8 +43,10 @@ def imported(file: Path, name: str, plan: Plan) -> Contender:
         elif row["score"] and path in ids:
             scores[ids[path]] = score
     extra = [path for path in paths if path not in ids]
-    roles: tuple[Purpose, ...] = ("test", "val", "train") if extra else ()
-    elsewhere = {_plain(id) for purpose in roles for images in plan.data.subsets(purpose).values() for id in images.ids}
+    purposes: tuple[Purpose, ...] = ("test", "val", "train") if extra else ()
+    elsewhere = {
+        _plain(id) for purpose in purposes for images in plan.data.subsets(purpose).values() for id in images.ids
+    }
     problems = {
         "Scores that are no number from 0 to 1": invalid,
         "Repeated paths": [path for path, count in paths.items() if count > 1],
@@ -57,8 +59,8 @@ def imported(file: Path, name: str, plan: Plan) -> Contender:
         logger.info("Passed over %d rows for images that are not tested.", len(extra))
     by_content = sorted((contents[id], score) for id, score in scores.items())
     fingerprint = hashlib.sha256(json.dumps(by_content).encode()).hexdigest()
-    entrant = Entrant(detector=name, kind="model", source="imported", weights_sha256=fingerprint)
-    return Contender(entrant, "own", lambda _: _NoScores(), scores)
+    detector = DetectorInfo(name=name, kind="model", source="imported", weights_sha256=fingerprint)
+    return RunnableDetector(detector, "own", lambda _: _NoScores(), scores)
 
 
 def _plain(path: str) -> str:

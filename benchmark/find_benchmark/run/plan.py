@@ -7,7 +7,7 @@ from functools import cached_property
 from find_hf.data import Catalog, ImageSet
 from find_hf.errors import UsageError
 
-from .entrants import Entry
+from .detectors import DetectorOptions
 from .header import POOLED
 from .testsets import TestSet, balanced_part, choose_tests
 from .tracks import DEFAULT_TRACKS, TRACKS, Track, get_tracks
@@ -20,7 +20,7 @@ class Plan:
 
     data: Catalog
     variants: Sequence[Variant] = ()
-    models: Sequence[Entry | str] = ()
+    models: Sequence[DetectorOptions | str] = ()
     train_on: Sequence[str] = ()
     pooled: bool = False
     test_on: Sequence[str] = ()
@@ -33,8 +33,8 @@ class Plan:
     dry_run: bool = False
 
     @property
-    def entries(self) -> list[Entry]:
-        return [Entry(model) if isinstance(model, str) else model for model in self.models]
+    def detectors(self) -> list[DetectorOptions]:
+        return [DetectorOptions(model) if isinstance(model, str) else model for model in self.models]
 
     def __post_init__(self) -> None:
         if self.max_test_samples and self.test_part:

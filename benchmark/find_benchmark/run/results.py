@@ -9,13 +9,13 @@ import pyarrow as pa
 
 from find_hf.errors import UsageError
 
-from .header import SCORES_FOLDER, Entrant, Header, digest, slug
+from .header import SCORES_FOLDER, DetectorInfo, Header, digest, slug
 from .score_files import Columns, ImageScore, Result, read_file, write_result
 
 __all__ = [
     "SCORES_FOLDER",
     "Columns",
-    "Entrant",
+    "DetectorInfo",
     "Header",
     "ImageScore",
     "Result",
@@ -28,7 +28,7 @@ __all__ = [
     "write_result",
 ]
 
-# The fields of an entrant that --trained-on sets.
+# The fields of a detector that --trained-on sets.
 _TRAINING = {"kind", "train_subset", "train_data", "train_generators"}
 
 
@@ -89,19 +89,21 @@ def _with_scores(images: Result, scores: Result) -> pa.Table:
 def _with_newest_training(results: list[Result]) -> list[Result]:
     """Users add and correct --trained-on, and the detector must stay one row. Results that are corrected come last."""
 
-    def detector(header: Header) -> tuple[str, ...]:
-        return header.data_id, header.entrant.detector, header.entrant.scorer
+    def identity(header: Header) -> tuple[str, ...]:
+        return header.data_id, header.detector.name, header.detector.scorer
 
     headers = sorted((result.header for result in results), key=lambda header: header.created)
-    newest = {detector(header): header.entrant for header in headers if header.created and header.entrant.came_finished}
+    newest = {
+        identity(header): header.detector for header in headers if header.created and header.detector.came_finished
+    }
     current, corrected = [], []
     for result in results:
-        header, entrant = result.header, result.header.entrant
-        training = newest.get(detector(header), entrant).model_dump(include=_TRAINING)
-        if not entrant.came_finished or training == entrant.model_dump(include=_TRAINING):
+        header, detector = result.header, result.header.detector
+        training = newest.get(identity(header), detector).model_dump(include=_TRAINING)
+        if not detector.came_finished or training == detector.model_dump(include=_TRAINING):
             current.append(result)
         else:
-            header = header.model_copy(update={"entrant": entrant.model_copy(update=training)})
+            header = header.model_copy(update={"detector": detector.model_copy(update=training)})
             corrected.append(replace(result, header=header))
     return current + corrected
 
@@ -113,11 +115,11 @@ def _with_newest_names(results: list[Result]) -> Iterator[Result]:
     subsets = {(header.data_id, header.subset_id): header.test_subset for header in dated}
     renamed = {(h.data_id, h.test_subset): subsets.get((h.data_id, h.subset_id), h.test_subset) for h in headers}
     for result in results:
-        header, entrant = result.header, result.header.entrant
-        if entrant.kind == "method" and (name := renamed.get((header.data_id, entrant.train_subset))):
-            entrant = entrant.model_copy(update={"train_subset": name})
+        header, detector = result.header, result.header.detector
+        if detector.kind == "method" and (name := renamed.get((header.data_id, detector.train_subset))):
+            detector = detector.model_copy(update={"train_subset": name})
         names = {
-            "entrant": entrant,
+            "detector": detector,
             "data": data.get(header.data_id, header.data),
             "test_subset": subsets.get((header.data_id, header.subset_id), header.test_subset),
         }

@@ -19,12 +19,12 @@ from find_hf.storage.locating import resolve_model
 from find_hf.training import Hardware, train
 
 from .cells import score_cell
-from .contender import Contender
 from .control import control
-from .entrants import entered, from_stored
+from .detectors import from_stored, open_detector
 from .folder import OutputFolder
 from .plan import Plan
 from .results import Header, Result
+from .runnable import RunnableDetector
 from .testsets import TestSet
 from .variants import Training
 
@@ -44,19 +44,19 @@ class Evaluation:
         self.state = PartialState(cpu=self.device.type == "cpu")
         self._headers: list[Header] = []
         self.left_to_others = 0
-        for entry in plan.entries:
-            entry.check()
+        for options in plan.detectors:
+            options.check()
 
-    def carry_out(self, imports: Sequence[Contender] = ()) -> list[Result]:
+    def carry_out(self, imports: Sequence[RunnableDetector] = ()) -> list[Result]:
         """One detector at a time, so that one is in memory and the first results come early."""
         plan = self.plan
         for training in {id(training.variant): training for training in plan.trainings}.values():
             training.job(plan.data).trainer.check(self.training)
-        for contender in imports:
-            self._score(contender)
-        for entry in plan.entries:
-            with entered(entry, plan.data, self.scoring, self.batch_size) as contender:
-                self._score(contender)
+        for runnable in imports:
+            self._score(runnable)
+        for options in plan.detectors:
+            with open_detector(options, plan.data, self.scoring, self.batch_size) as runnable:
+                self._score(runnable)
         for training in plan.trainings:
             if model := self._train(training):
                 self._score(self.trained(training, model))
@@ -68,13 +68,13 @@ class Evaluation:
             )
         return list(self.folder.finished(self._headers).values())
 
-    def trained(self, training: Training, model: Path) -> Contender:
+    def trained(self, training: Training, model: Path) -> RunnableDetector:
         job = training.job(self.plan.data)
-        fields = {"detector": job.method, "kind": "method", "recipe": training.describe(job)}
+        fields = {"name": job.method, "kind": "method", "recipe": training.describe(job)}
         return from_stored(resolve_model(model), self.scoring, self.batch_size, **fields, train_subset=training.subset)
 
-    def header(self, contender: Contender, test: TestSet) -> Header:
-        return Header(entrant=contender.entrant, precision=contender.precision, hardware="", **test.fields)
+    def header(self, runnable: RunnableDetector, test: TestSet) -> Header:
+        return Header(detector=runnable.info, precision=runnable.precision, hardware="", **test.fields)
 
     def _train(self, training: Training) -> Path | None:
         """The finished model's folder, or None while another job trains it. That job then tests it too."""
@@ -91,16 +91,16 @@ class Evaluation:
                 train(job, model, self.training)
             return model
 
-    def _score(self, contender: Contender) -> None:
-        headers = [[self.header(contender, test) for test in tests] for tests in self.plan.tests]
+    def _score(self, runnable: RunnableDetector) -> None:
+        headers = [[self.header(runnable, test) for test in tests] for tests in self.plan.tests]
         own = [header for group in headers for header in group]
         self._headers += own
         finished = self._finished(own)
         for tests, group in zip(self.plan.tests, headers, strict=True):
             if not finished.issuperset(header.key for header in group):
-                self._score_group(contender, tests, group)
+                self._score_group(runnable, tests, group)
 
-    def _score_group(self, contender: Contender, tests: Sequence[TestSet], headers: Sequence[Header]) -> None:
+    def _score_group(self, runnable: RunnableDetector, tests: Sequence[TestSet], headers: Sequence[Header]) -> None:
         with self.folder.claim(sorted(header.key for header in headers)) as scratch:
             if not scratch:
                 self.left_to_others += 1
@@ -108,9 +108,9 @@ class Evaluation:
             finished, unfinished = self._finished(headers), scratch / "scores.unfinished"
             for test, header in zip(tests, headers, strict=True):
                 if header.key not in finished:
-                    rows = score_cell(contender, test, header, self.folder.stored(), unfinished)
+                    rows = score_cell(runnable, test, header, self.folder.stored(), unfinished)
                     if self.state.is_main_process:
-                        self.folder.write(header.model_copy(update=self._machine(contender)), rows)
+                        self.folder.write(header.model_copy(update=self._machine(runnable)), rows)
             if self.state.is_main_process:
                 unfinished.unlink(missing_ok=True)
 
@@ -119,8 +119,8 @@ class Evaluation:
             broadcast_object_list([list(self.folder.finished(headers)) if self.state.is_main_process else []])[0]
         )
 
-    def _machine(self, contender: Contender) -> dict[str, Any]:
-        return {} if contender.entrant.source == "imported" else self._this_machine
+    def _machine(self, runnable: RunnableDetector) -> dict[str, Any]:
+        return {} if runnable.info.source == "imported" else self._this_machine
 
     @cached_property
     def _this_machine(self) -> dict[str, Any]:

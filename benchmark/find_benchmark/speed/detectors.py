@@ -16,31 +16,31 @@ from find_hf.training.job import without_folders
 
 from .matrix import matrix_rate
 from .processes import time_process
-from .subjects import detector_subject, stock_subject
+from .tasks import detector_tasks, stock_tasks
 from .timing import measure
 
 
 @dataclass(frozen=True)
-class Entry:
+class ModelToTime:
     name: str
     folder: Path
     precision: str
     baseline: bool = False
 
 
-def model_entries(models: Sequence[str], precisions: Sequence[str]) -> Iterator[Entry]:
-    found = map(resolve_model, models)
-    return (Entry(Path(model.name).name, model.folder, precision) for model in found for precision in precisions)
+def finished_models(names: Sequence[str], precisions: Sequence[str]) -> Iterator[ModelToTime]:
+    found = map(resolve_model, names)
+    return (ModelToTime(Path(model.name).name, model.folder, precision) for model in found for precision in precisions)
 
 
-def method_entries(
+def untrained_models(
     methods: Sequence[str],
     recipe: str | None,
     overrides: Mapping[str, Any],
     precisions: Sequence[str],
     device: torch.device,
     scratch: Path,
-) -> Iterator[Entry]:
+) -> Iterator[ModelToTime]:
     """Untrained models, saved so that they take the path of a user's. Those after the first are its baselines."""
     equal = pick_precision(precisions[0].replace("int8", "auto"), device)
     for index, (name, own) in enumerate(share_overrides(methods, overrides).items()):
@@ -56,11 +56,11 @@ def method_entries(
                 for part in method.build(options):
                     part.save_pretrained(folder)
             through = read_config(folder).get("reconstruction_model")
-            yield Entry(f"{name} ({without_folders(through)})" if through else name, folder, precision, index > 0)
+            yield ModelToTime(f"{name} ({without_folders(through)})" if through else name, folder, precision, index > 0)
 
 
 def time_detectors(
-    entries: Sequence[Entry],
+    models: Sequence[ModelToTime],
     files: Sequence[str],
     scratch: Path,
     device: torch.device,
@@ -73,30 +73,30 @@ def time_detectors(
 ) -> dict[str, Any]:
     on_cpu = device.type == "cpu"
     with no_progress_bars():
-        subjects = [stock_subject(files, scratch / "stock", device, batch_size or (8 if on_cpu else 128))]
-    for entry in entries:
+        timed = [stock_tasks(files, scratch / "stock", device, batch_size or (8 if on_cpu else 128))]
+    for model in models:
         # Reconstruction goes by single images on a CPU and by 16 on a GPU, so larger batches only take longer.
-        size = (1 if on_cpu else 16) if read_config(entry.folder).get("reconstruction_model") else batch_size
-        own = options | ({"runtime": "auto", "compile": False} if entry.baseline else {})
-        own |= {"device": str(device), "precision": entry.precision, "batch_size": size}
-        subjects.append(detector_subject(entry.name, entry.folder, files, **own))
-    measure([task for subject in subjects for task in (subject.model_only, subject.from_files)], seconds, repeats)
+        size = (1 if on_cpu else 16) if read_config(model.folder).get("reconstruction_model") else batch_size
+        own = options | ({"runtime": "auto", "compile": False} if model.baseline else {})
+        own |= {"device": str(device), "precision": model.precision, "batch_size": size}
+        timed.append(detector_tasks(model.name, model.folder, files, **own))
+    measure([task for tasks in timed for task in (tasks.model_only, tasks.from_files)], seconds, repeats)
     rows = [
         {
-            "name": subject.name,
-            "runtime": subject.runtime,
-            "precision": subject.precision,
+            "name": tasks.name,
+            "runtime": tasks.runtime,
+            "precision": tasks.precision,
             "baseline": baseline,
-            "operations": subject.operations,
-            "model_only": subject.model_only.rates,
-            "from_files": subject.from_files.rates,
-            "reconstruction": subject.reconstruction,
+            "operations": tasks.operations,
+            "model_only": tasks.model_only.rates,
+            "from_files": tasks.from_files.rates,
+            "reconstruction": tasks.reconstruction,
             "processes": [
-                time_process([*subject.command, files[0]])
+                time_process([*tasks.command, files[0]])
                 for _ in range(min(process_repeats, 1) if baseline else process_repeats)
             ],
         }
-        for subject, baseline in zip(subjects, [False, *(entry.baseline for entry in entries)], strict=True)
+        for tasks, baseline in zip(timed, [False, *(model.baseline for model in models)], strict=True)
     ]
-    precisions = dict.fromkeys(subject.precision for subject in subjects)
+    precisions = dict.fromkeys(tasks.precision for tasks in timed)
     return {"detectors": rows, "matrix_rates": {name: matrix_rate(device, name, seconds / 8) for name in precisions}}

@@ -1,4 +1,4 @@
-"""A standing is one detector on one track of a board: one model, or one set of models that belong together."""
+"""A measurement is one detector on one track of a board: the cells of one model, or of models that belong together."""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -8,13 +8,13 @@ import numpy as np
 
 from find_hf.labels import THRESHOLD
 
-from ..run.results import Entrant
+from ..run.results import DetectorInfo
 from .cells import Cell, ScoredImages, average, pool
 from .statistics import UNKNOWN, Estimate, wilson_interval
 
 
 @dataclass(frozen=True, eq=False)
-class Standing:
+class Measurement:
     """It has one cell for each training subset, test subset and seed."""
 
     title: str
@@ -22,32 +22,32 @@ class Standing:
     cells: list[Cell]
 
     @property
-    def entrant(self) -> Entrant:
-        return self.cells[0].header.entrant
+    def detector(self) -> DetectorInfo:
+        return self.cells[0].header.detector
 
     @property
     def is_control(self) -> bool:
-        return self.entrant.kind == "control"
+        return self.detector.kind == "control"
 
     @property
     def seeds(self) -> list[int]:
-        return sorted({cell.header.entrant.seed or 0 for cell in self.cells})
+        return sorted({cell.header.detector.seed or 0 for cell in self.cells})
 
-    def only(self, **wanted: object) -> "Standing":
+    def only(self, **wanted: object) -> "Measurement":
         """The cells with this `test_subset`, `train_subset` or `seed`."""
 
         def value(cell: Cell, name: str) -> object:
-            return getattr(cell.header if name == "test_subset" else cell.header.entrant, name)
+            return getattr(cell.header if name == "test_subset" else cell.header.detector, name)
 
         cells = [cell for cell in self.cells if all(value(cell, k) == v for k, v in wanted.items())]
-        return Standing(self.title, self.track, cells)
+        return Measurement(self.title, self.track, cells)
 
     @cached_property
     def by_model(self) -> list[ScoredImages]:
         """Each model's scores on all subsets together. A shared image has the score of its largest crop."""
         models = defaultdict(list)
         for cell in sorted(self.cells, key=lambda cell: (-(cell.header.crop or 0), cell.header.data_revision)):
-            models[cell.header.entrant.train_subset, cell.header.entrant.seed].append(cell.images)
+            models[cell.header.detector.train_subset, cell.header.detector.seed].append(cell.images)
         return [pool(parts) for parts in models.values()]
 
     def parts(self, pooled: bool) -> list[ScoredImages]:

@@ -34,7 +34,7 @@ print(transformers.pipeline("image-classification", model=sys.argv[1], device=sy
 
 
 @dataclass
-class Subject:
+class ScoringTasks:
     """`command` scores the file named after it. `reconstruction` has that step's share of each pass."""
 
     name: str
@@ -57,7 +57,7 @@ def typical_files(folder: Path) -> list[str]:
     return sorted(map(str, folder.iterdir()))
 
 
-def stock_subject(files: Sequence[str], folder: Path, device: torch.device, batch_size: int) -> Subject:
+def stock_tasks(files: Sequence[str], folder: Path, device: torch.device, batch_size: int) -> ScoringTasks:
     """The architecture of google/vit-base-patch16-224. Its weights are random, which costs the same."""
     model, processor = ViTForImageClassification(ViTConfig()).eval().requires_grad_(False), ViTImageProcessor()
     model.save_pretrained(folder)
@@ -65,7 +65,7 @@ def stock_subject(files: Sequence[str], folder: Path, device: torch.device, batc
     classify = pipeline("image-classification", model=model, image_processor=processor, device=device)
     pixels, turns = torch.randn(batch_size, 3, 224, 224, device=device), cycle(files)
     piped = min(batch_size, _PIPELINE_BATCH)
-    return Subject(
+    return ScoringTasks(
         STOCK,
         "torch",
         "fp32",
@@ -76,7 +76,7 @@ def stock_subject(files: Sequence[str], folder: Path, device: torch.device, batc
     )
 
 
-def detector_subject(name: str, folder: Path, files: Sequence[str], **options: Any) -> Subject:
+def detector_tasks(name: str, folder: Path, files: Sequence[str], **options: Any) -> ScoringTasks:
     detector = Detector.load(folder, **options)
     runtime, size, turns = detector.runtime, detector.runtime.batch_size, cycle(files)
     # How much work a model with early exits does depends on the image.
@@ -120,7 +120,7 @@ def detector_subject(name: str, folder: Path, files: Sequence[str], **options: A
     command = [sys.executable, "-m", "find_hf", "detect", "--format=jsonl", f"--model={folder}"]
     command += [f"--{option}={options[option]}" for option in ("device", "precision", "runtime")]
     files_task = Task(from_files, size, warm=slow)
-    return Subject(name, runtime.name, runtime.precision, model_only, files_task, operations, command, shares)
+    return ScoringTasks(name, runtime.name, runtime.precision, model_only, files_task, operations, command, shares)
 
 
 def count_operations(run: Callable[[], object]) -> float:

@@ -18,9 +18,9 @@ from find_hf.storage.locating import StoredModel, resolve_model
 from find_hf.training import Hardware
 from find_hf.training.job import without_folders
 
-from .contender import Contender
 from .functions import is_function, loaded_function, split_function
-from .header import POOLED, Entrant
+from .header import POOLED, DetectorInfo
+from .runnable import RunnableDetector
 
 logger = logging.getLogger(__name__)
 
@@ -28,7 +28,7 @@ ZOO_PREFIX = "detectzoo:"
 
 
 @dataclass(frozen=True)
-class Entry:
+class DetectorOptions:
     """A finished detector as the user gave it: `model` is the value of --model."""
 
     model: str
@@ -47,47 +47,51 @@ class Entry:
 
 
 @contextmanager
-def entered(entry: Entry, data: Catalog, hardware: Hardware, batch_size: int | None) -> Iterator[Contender]:
-    if entry.model.startswith(ZOO_PREFIX):
-        yield declared(_from_zoo(entry.model, hardware.device), entry.name, entry.trained_on, data)
-    elif is_function(entry.model):
-        with loaded_function(entry.model, batch_size) as (scorer, fingerprint):
-            name = printable(split_function(entry.model)[0].stem)
-            entrant = Entrant(detector=name, kind="model", source="function", weights_sha256=fingerprint)
-            yield declared(Contender(entrant, "own", lambda _: scorer), entry.name, entry.trained_on, data)
+def open_detector(
+    options: DetectorOptions, data: Catalog, hardware: Hardware, batch_size: int | None
+) -> Iterator[RunnableDetector]:
+    if options.model.startswith(ZOO_PREFIX):
+        yield declared(_from_zoo(options.model, hardware.device), options.name, options.trained_on, data)
+    elif is_function(options.model):
+        with loaded_function(options.model, batch_size) as (scorer, fingerprint):
+            name = printable(split_function(options.model)[0].stem)
+            detector = DetectorInfo(name=name, kind="model", source="function", weights_sha256=fingerprint)
+            yield declared(RunnableDetector(detector, "own", lambda _: scorer), options.name, options.trained_on, data)
     else:
-        contender = from_stored(resolve_model(entry.model), hardware, batch_size, generated_label=entry.generated_label)
-        yield declared(contender, entry.name, entry.trained_on, data)
+        runnable = from_stored(
+            resolve_model(options.model), hardware, batch_size, generated_label=options.generated_label
+        )
+        yield declared(runnable, options.name, options.trained_on, data)
 
 
-def from_stored(model: StoredModel, hardware: Hardware, batch_size: int | None, **fields: Any) -> Contender:
+def from_stored(model: StoredModel, hardware: Hardware, batch_size: int | None, **fields: Any) -> RunnableDetector:
     """What the model's own record says of it, but for `fields`."""
     record = model.records["provenance"] if isinstance(model.records["provenance"], dict) else {}
-    provenance = record if "data_revision" in record else None  # A converted model's record has no recipe.
+    is_ours = "data_revision" in record  # A converted model's record has no recipe.
     recorded = {
-        "detector": printable(model.name),
+        "name": printable(model.name),
         "kind": "model",
         "weights_sha256": model.sha256,
-        "recipe": provenance["recipe"]["name"] if provenance else "",
+        "recipe": record["recipe"]["name"] if is_ours else "",
         "train_subset": "+".join(record.get("generators", [])),
         "train_data": record.get("data") or record.get("converted_from", {}).get("data") or "",
         "train_generators": record.get("generators", []),
         "train_track": record.get("track", ""),
         "seed": record.get("seed"),
-        "provenance": provenance,
+        "training_record": record if is_ours else None,
     }
     if name := model.config.get("reconstruction_model"):
         recorded["reconstruction_model"] = f"{without_folders(name)}@{model.config.get('reconstruction_revision')}"
-    entrant = Entrant(**recorded | fields)
-    load = cache(partial(_load, model, hardware, batch_size, entrant.generated_label))
+    detector = DetectorInfo(**recorded | fields)
+    load = cache(partial(_load, model, hardware, batch_size, detector.generated_label))
     # What `auto` stands for depends on the model and on its runtime.
     precision = load().runtime.precision if hardware.precision == "auto" else hardware.precision
-    return Contender(entrant, precision, lambda _: load())
+    return RunnableDetector(detector, precision, lambda _: load())
 
 
-def declared(contender: Contender, name: str | None, trained_on: str | None, data: Catalog) -> Contender:
+def declared(runnable: RunnableDetector, name: str | None, trained_on: str | None, data: Catalog) -> RunnableDetector:
     """With the user's name for it. One that trained on a subset of this data stands beside the methods that did."""
-    changes: dict[str, Any] = {"detector": printable(name)} if name else {}
+    changes: dict[str, Any] = {"name": printable(name)} if name else {}
     if trained_on:
         subset = generator_name(trained_on)
         if subset == POOLED or subset in data.subsets("test") or subset in data.subsets("train"):
@@ -98,7 +102,7 @@ def declared(contender: Contender, name: str | None, trained_on: str | None, dat
             generators = ()
             changes |= {"train_subset": "", "train_data": printable(trained_on)}
         changes["train_generators"] = generators
-    return replace(contender, entrant=contender.entrant.model_copy(update=changes))
+    return replace(runnable, info=runnable.info.model_copy(update=changes))
 
 
 def _load(model: StoredModel, hardware: Hardware, batch_size: int | None, label: str | None) -> Detector:
@@ -110,15 +114,15 @@ def _load(model: StoredModel, hardware: Hardware, batch_size: int | None, label:
     return detector
 
 
-def _from_zoo(model: str, device: str) -> Contender:
+def _from_zoo(model: str, device: str) -> RunnableDetector:
     from ..detectzoo.scoring import load_scorer  # It needs an extra.
 
     name, options = _zoo_options(model)
     scorer = load_scorer(name, device, options)
     shown = (f"{key}={Path(value).name if isinstance(value, str) else value}" for key, value in options.items())
     title = ",".join([ZOO_PREFIX + name, *shown])
-    entrant = Entrant(detector=title, kind="model", source="detectzoo", weights_sha256=scorer.fingerprint)
-    return Contender(entrant, "own", lambda _: scorer)
+    detector = DetectorInfo(name=title, kind="model", source="detectzoo", weights_sha256=scorer.fingerprint)
+    return RunnableDetector(detector, "own", lambda _: scorer)
 
 
 def _zoo_options(model: str) -> tuple[str, dict[str, Any]]:

@@ -19,7 +19,7 @@ from .cards import Card
 def card_of_model(model: str, sources: Sequence[Path]) -> Card:
     """Records that were made for other weights, as before further training, do not reach the card."""
     stored, results = resolve_model(model), read_results(*sources)
-    own = [result for result in results if result.header.entrant.weights_sha256 == stored.sha256]
+    own = [result for result in results if result.header.detector.weights_sha256 == stored.sha256]
     if not own:
         named = ", ".join(map(str, sources))
         raise UsageError(f"{named} has no results for these weights. Test them with find-bench run --model.")
@@ -44,9 +44,9 @@ def card_of_recipe(method_name: str, name: str | None, overrides: Mapping[str, A
     recipe = method.recipe(name, overrides)
 
     def follows_it(result: Result) -> bool:
-        entrant = result.header.entrant
-        record = entrant.provenance or {}
-        same_method = entrant.kind == "method" and record.get("method") == method_name
+        detector = result.header.detector
+        record = detector.training_record or {}
+        same_method = detector.kind == "method" and record.get("method") == method_name
         return same_method and method.stored_recipe(record["recipe"]) == recipe
 
     record = {"method": method_name, "recipe": recipe.model_dump(mode="json")}
@@ -60,5 +60,5 @@ def _name(record: Mapping[str, Any]) -> str:
 
 def _with_controls(own: list[Result], results: list[Result]) -> list[Cell]:
     tested = {result.header.data_revision for result in own}
-    controls = [r for r in results if r.header.entrant.kind == "control" and r.header.data_revision in tested]
+    controls = [r for r in results if r.header.detector.kind == "control" and r.header.data_revision in tested]
     return measure([*own, *controls])

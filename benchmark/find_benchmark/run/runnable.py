@@ -7,7 +7,7 @@ from typing import Protocol
 from find_hf.errors import ImageError
 from find_hf.scoring.detector import LazySource
 
-from .header import Entrant
+from .header import DetectorInfo
 from .tracks import Track
 
 
@@ -16,13 +16,13 @@ class Scorer(Protocol):
 
 
 @dataclass(frozen=True)
-class Contender:
-    """An entrant and the way to load it, which is taken only if an image is left to score.
+class RunnableDetector:
+    """A detector and the way to load it, which is taken only if an image is left to score.
 
     `given` holds scores that were made elsewhere, by the image's id.
     """
 
-    entrant: Entrant
+    info: DetectorInfo
     precision: str
     load: Callable[[Track], Scorer]
     given: Mapping[str, float] = field(default_factory=dict)
