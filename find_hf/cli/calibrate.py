@@ -71,8 +71,7 @@ def calibrate(
     record = {"false_alarms": rate, "photographs": len(margins), "precision": detector.runtime.precision}
     network, processor = load_model(stored)
     move_operating_point(network, detector.generated, point + _CLEARANCE, **record)
-    format = "head" if stored.is_head else "transformers"
-    export_model(network, processor, output, format, overwrite=overwrite, source=stored, change="recalibrated")
+    export_model(network, processor, output, "transformers", overwrite=overwrite, source=stored, change="recalibrated")
     upper = float(beta.ppf(0.95, rank, len(margins) + 1 - rank))
     logger.info("With 95%% confidence, at most %.1f%% of such photographs will be flagged.", 100 * upper)
     flagged = {"flagged_before": int((margins > 0).sum()), "flagged_now": int((margins > point + _CLEARANCE).sum())}

@@ -44,6 +44,18 @@ class FindPreTrainedModel(RecordsFollowWeights, PreTrainedModel):
                 raise ValueError(f"feature_blocks needs a ViT with a class token and blocks {blocks}.")
             backbone.prune_intermediate_layers([max(blocks) - 1], prune_norm=True)
 
+    @classmethod
+    def from_pretrained(cls, *args: Any, **kwargs: Any) -> Any:
+        try:
+            return super().from_pretrained(*args, **kwargs)
+        except OSError as error:
+            if "model.safetensors" not in str(error):
+                raise
+            raise OSError(
+                f"{error} If it holds a head without its backbone (head.safetensors), pass find_hf.pretrained(MODEL) "
+                "in its place, or write the whole model with: find-hf export MODEL --output FOLDER"
+            ) from None
+
     def _init_weights(self, module: nn.Module) -> None:
         """Only the head: timm has initialised or loaded the backbone already."""
         if isinstance(module, Head):

@@ -5,6 +5,7 @@ import json
 import shutil
 import sys
 import warnings
+from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +14,11 @@ from PIL import Image
 from torch import nn
 
 from ..errors import UsageError
-from ..model import regions_find
 from ..model.records_find import tie_records
 from .endpoint import add_endpoint_files
 from .head_format import save_head
 from .licensing import copy_card_and_licences
-from .locating import StoredModel
+from .locating import STEPS_FILE, StoredModel
 from .ownership import TRAINING_FILES, model_files
 from .quiet import no_progress_bars
 from .saving import writing_model
@@ -50,27 +50,29 @@ def export_model(
         raise UsageError(f"Only FIND models are exported as {format}.")
     tie_records(model)
     with writing_model(output, overwrite) as staging:
+        processor.save_pretrained(staging)
+        if format == "transformers":
+            model.save_pretrained(staging)
+            add_endpoint_files(model.config, staging)
+        elif format == "head":
+            save_head(model, staging)
+        else:
+            _save_graph(model, processor, format, staging)
         if source:
             copy_card_and_licences(source, staging, change)
             if source.folder.samefile(output):  # Rewritten in place, it is still the model that was trained here.
                 for name in model_files(output) & {*TRAINING_FILES}:
                     shutil.copyfile(output / name, staging / name)
-        if format == "transformers":
-            model.save_pretrained(staging)
-            processor.save_pretrained(staging)
-            add_endpoint_files(model.config, staging)
-            return
-        processor.to_json_file(staging / "preprocessor_config.json")
-        if format == "head":
-            save_head(model, staging)
-            return
-        example = processor([Image.new("RGB", (1, 1))] * 2, return_tensors="pt").pixel_values
-        {"onnx": _to_onnx, "openvino": _to_openvino}[format](_Logits(model).eval(), example, staging)
-        model.config.to_json_file(staging / "config.json")
-        if processor.find_picture:
-            shutil.copy(regions_find.__file__, staging)
-        description = _describe(processor, ["batch", *example.shape[1:]], model.config.id2label)
-        (staging / "preprocessing.json").write_text(json.dumps(description, indent=1) + "\n")
+
+
+def _save_graph(model: Any, processor: Any, format: str, folder: Path) -> None:
+    example = processor([Image.new("RGB", (1, 1))] * 2, return_tensors="pt").pixel_values
+    {"onnx": _to_onnx, "openvino": _to_openvino}[format](_Logits(model).eval(), example, folder)
+    config = deepcopy(model.config)
+    config.auto_map = {}  # The graph replaces the model's classes.
+    config.save_pretrained(folder)
+    description = _describe(processor, ["batch", *example.shape[1:]], config.id2label)
+    (folder / STEPS_FILE).write_text(json.dumps(description, indent=1) + "\n")
 
 
 def _to_onnx(network: nn.Module, example: torch.Tensor, folder: Path) -> None:

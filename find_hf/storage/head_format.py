@@ -5,13 +5,14 @@ from pathlib import Path
 
 import torch
 from safetensors.torch import load_file, save_file
+from transformers.dynamic_module_utils import custom_object_save
 
 from ..backbones import create_backbone, download_weights
 from ..errors import UsageError
 from ..model.configuration_find import FindConfig
 from ..model.modeling_find import FindForImageClassification
 from ..model.records_find import TIES
-from .locating import CONFIG_FILE, HEAD_FILE
+from .locating import HEAD_FILE
 
 
 def load_head(folder: Path) -> FindForImageClassification:
@@ -28,7 +29,8 @@ def save_head(model: FindForImageClassification, folder: Path) -> None:
         raise UsageError("Training changed this model's backbone, so its head alone would give other scores.")
     config = deepcopy(model.config)
     vars(config).pop(TIES, None)  # They cover the backbone, whose resampled positions may round otherwise elsewhere.
-    config.to_json_file(folder / CONFIG_FILE)
+    custom_object_save(model, folder, config)
+    config.save_pretrained(folder)
     save_file(model.head.state_dict(), folder / HEAD_FILE)
 
 

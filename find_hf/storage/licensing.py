@@ -1,8 +1,9 @@
-"""A model's card and licence, which go wherever its weights go."""
+"""A model's card, licence and test figures, which go wherever its weights go."""
 
 import shutil
 from pathlib import Path
 
+from .figures import read_figures, write_figures
 from .locating import StoredModel
 
 CARD_FILE = "README.md"
@@ -16,7 +17,12 @@ def is_card_or_licence(path: Path) -> bool:
 
 
 def copy_card_and_licences(source: StoredModel, folder: Path, change: str | None = None) -> None:
-    """With `change`, such as "recalibrated", the source's figures no longer hold, and its card becomes a short one."""
+    """To call once `folder` holds the model.
+
+    With `change`, such as "recalibrated", the source's figures no longer hold, and its card becomes a short one.
+    """
+    if not change and (figures := read_figures(source)):
+        write_figures(figures, folder)
     for path in source.folder.iterdir():
         if is_card_or_licence(path) and path.is_file():
             shutil.copyfile(path, folder / path.name)

@@ -14,7 +14,9 @@ from safetensors import SafetensorError, safe_open
 from ..errors import UsageError
 
 DEFAULT = "default"
-CONFIG_FILE, HEAD_FILE = "config.json", "head.safetensors"
+CONFIG_FILE, HEAD_FILE, FIGURES_FILE = "config.json", "head.safetensors", "test_figures.json"
+STEPS_FILE = "preprocessing.json"  # Only an export for another runtime has it.
+_SHIPPED = Path(__file__).parents[1] / "shipped"
 _MODEL_FILES = (CONFIG_FILE, "preprocessor_config.json", "processor_config.json", "model*.safetensors*", HEAD_FILE)
 
 
@@ -23,7 +25,7 @@ class StoredModel:
     """A finished model on this machine's disk.
 
     Attributes:
-        name: What to call it in print: `default`, its Hub id, or its folder's name.
+        name: What to call it in print: a shipped model's name, its Hub id, or its folder's name.
         is_local: Whether it was named by a path.
     """
 
@@ -88,16 +90,20 @@ class StoredModel:
             raise UsageError(f"Cannot load the model {self.name}: its weights are damaged ({error}).") from error
 
 
-# A folder, a Hub id as `owner/name[@revision]`, `default`, or one of these that is resolved already.
+# A folder, a Hub id as `owner/name[@revision]`, a shipped model's name, or one of these that is resolved already.
 ModelName = str | os.PathLike[str] | StoredModel
+
+
+def shipped_names() -> list[str]:
+    return sorted(path.parent.name for path in _SHIPPED.glob(f"*/{CONFIG_FILE}"))
 
 
 def resolve_model(model: ModelName, also: Sequence[str] = ()) -> StoredModel:
     """A model on the Hub is downloaded, with any further files that match the patterns in `also`."""
     if isinstance(model, StoredModel):
         return model
-    if model == DEFAULT:
-        return StoredModel(DEFAULT, Path(__file__).parents[1] / "shipped" / DEFAULT, False)
+    if isinstance(model, str) and model in shipped_names():
+        return StoredModel(model, _SHIPPED / model, False)
     folder = Path(os.path.abspath(os.path.expanduser(model)))
     if folder.exists():
         found = StoredModel(folder.name, folder, True)
@@ -105,9 +111,16 @@ def resolve_model(model: ModelName, also: Sequence[str] = ()) -> StoredModel:
         found = StoredModel(str(model), _download(str(model), also), False)
     if not (found.folder / CONFIG_FILE).is_file():
         raise UsageError(f"{model} is not a finished model's folder: it has no config.json.")
-    if not any(found.folder.glob("*.safetensors")):
-        raise UsageError(f"{model} has no safetensors weights. Pickled weights can run code and are never loaded.")
-    return found
+    if any(found.folder.glob("*.safetensors")):
+        return found
+    if (found.folder / STEPS_FILE).exists():
+        raise UsageError(
+            f"{model} is an ONNX or OpenVINO export, which is for your own program to run. "
+            "Give find-hf the model that it was exported from."
+        )
+    has_pickles = any(found.folder.glob("pytorch_model*.bin")) or any(found.folder.glob("*.pt*"))
+    reason = "Pickled weights can run code and are never loaded." if has_pickles else "No other kind is loaded."
+    raise UsageError(f"{model} has no safetensors weights. {reason}")
 
 
 def read_config(folder: Path) -> dict[str, Any]:
@@ -124,9 +137,14 @@ def _download(model: str, also: Sequence[str]) -> Path:
     from ..hub import HUB_ERRORS
 
     repo, _, revision = model.partition("@")
-    try:
-        return Path(snapshot_download(repo, revision=revision or None, allow_patterns=[*_MODEL_FILES, *also]))
-    except HFValidationError:
-        raise UsageError(f"There is no model folder {model}.") from None
-    except HUB_ERRORS as error:
-        raise UsageError(f"{model} is not a folder, and cannot be fetched from the Hub: {error}") from error
+    choices = f"Give a folder, a Hub id as owner/name, or a shipped model: {', '.join(shipped_names())}."
+    if "/" in repo:
+        try:
+            patterns = [*_MODEL_FILES, FIGURES_FILE, STEPS_FILE, *also]
+            return Path(snapshot_download(repo, revision=revision or None, allow_patterns=patterns))
+        except HFValidationError:
+            pass
+        except HUB_ERRORS as error:
+            problem = f"{model} is not a folder, and cannot be fetched from the Hub: {error}"
+            raise UsageError(f"{problem}\n{choices}") from error
+    raise UsageError(f"There is no model folder {model}. {choices}")

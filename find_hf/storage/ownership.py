@@ -15,7 +15,7 @@ from safetensors import SafetensorError, safe_open
 from ..disk.atomic import replacing
 from ..errors import UsageError
 from .licensing import is_card_or_licence
-from .locating import CONFIG_FILE, HEAD_FILE, read_config
+from .locating import CONFIG_FILE, FIGURES_FILE, HEAD_FILE, STEPS_FILE, read_config
 
 LIST_FILE, FORMAT_VERSION = ".find-hf.json", 1
 STAGING, LOCK_FILE = ".find-hf-staging-", ".find-hf.lock"
@@ -27,7 +27,7 @@ DECISIVE = (CONFIG_FILE, "preprocessor_config.json", "processor_config.json", "m
 METRICS_FILE = "metrics.jsonl"
 TRAINING_FILES = (METRICS_FILE, "damaged.json")
 _CODE = tuple(f"{part}_find.py" for part in ("configuration", "modeling", "image_processing", "pixels", "views"))
-_GRAPHS = ("preprocessing.json", "model.onnx", "model.onnx.data", "model.xml", "model.bin")
+_GRAPHS = (STEPS_FILE, "model.onnx", "model.onnx.data", "model.xml", "model.bin")
 
 
 def model_files(folder: Path) -> set[str]:
@@ -67,8 +67,8 @@ def _listed(folder: Path) -> set[str]:
 
 def _unlisted(folder: Path) -> set[str]:
     """The files of a model that release 0.2.0 or `save_pretrained` wrote."""
-    names = {*DECISIVE, *_CODE, "damaged.json"}
-    if (folder / _GRAPHS[0]).exists():
+    names = {*DECISIVE, *_CODE, FIGURES_FILE, "damaged.json"}
+    if (folder / STEPS_FILE).exists():
         names.update(_GRAPHS)
     with suppress(OSError):
         if b'"val/balanced_accuracy"' in (folder / METRICS_FILE).read_bytes():

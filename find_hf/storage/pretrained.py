@@ -2,6 +2,7 @@
 
 from ..model import registration  # noqa: F401
 from .cache import entry_for, filling, is_intact
+from .figures import read_figures
 from .licensing import copy_card_and_licences
 from .loading import load_model, register_method
 from .locating import DEFAULT, ModelName, resolve_model
@@ -18,7 +19,7 @@ def pretrained(model: ModelName = DEFAULT) -> str:
     if not stored.is_head:
         register_method(stored)
         return str(stored.folder)
-    entry = entry_for("whole", stored, ["model/*.py"])
+    entry = entry_for("whole", stored, ["model/*.py"], read_figures(stored))
     if not is_intact(entry):
         with filling(entry) as staging:
             for part in load_model(stored):

@@ -57,6 +57,8 @@ class Start:
         recipe = method.recipe(name or self._own_recipe(), overrides)
         described = self.provenance.get("recipe", {}).get("model") or self.model.config
         values = {key: described[key] for key in recipe.model if key in described}
+        if described is self.model.config:  # Where a recipe has a switch, the configuration has what it built, or None.
+            values |= {key: bool(value) for key, value in values.items() if isinstance(recipe.model[key], bool)}
         values |= {key: recipe.model[key] for key in recipe.model.keys() & {"freeze"}}
         model = validate(method.options, values, prefix="model.").model_dump(mode="json")
         for key in model:

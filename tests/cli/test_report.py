@@ -123,7 +123,7 @@ def test_verdicts_and_provenance_in_plain_words(tmp_path, page, monkeypatch):
     curve = {"slope": 1, "intercept": 1, "prior": 0.5}
     detector = corner_detector({"false_alarms": 0.025, "photographs": 616, "missed": 0.184, "probability": curve})
     page.goto(write_report(detector, images, tmp_path / "r.html"))
-    assert re.search(r"missed 18% of generated.* 2\.5% of real", page.locator("header").inner_text())
+    assert re.search(r"missed 18% of the generated.* 2\.5% of real", page.locator("header").inner_text())
     assert "private" not in page.content()
 
     expected = {

@@ -27,7 +27,8 @@ function verdictOf(row) {
     (row.provenance.signed ? "" : " That declaration is unsigned, and could be forged.");
   return row.label === "generated"
     ? "The parts that were examined resemble generated images. Some real images do too."
-    : "No sign of a generator was found in the parts that were examined. That does not prove that it is genuine.";
+    : "No sign of a generator was found in the parts that were examined. That does not prove that it is genuine. " +
+      "Local edits, such as an added object or a replaced face, are not looked for.";
 }
 
 function showNumbers(parent, row) {

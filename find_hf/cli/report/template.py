@@ -4,6 +4,7 @@ from pathlib import Path
 
 from ...scoring.detector import Detector
 from ...scoring.rows import escaped
+from ...storage.figures import read_figures
 
 
 def render(template: str, detector: Detector, model: str, **values: object) -> str:
@@ -16,6 +17,7 @@ def render(template: str, detector: Detector, model: str, **values: object) -> s
         model=escaped(model),
         precision=detector.runtime.precision,
         calibration=detector.runtime.config.get("calibration") or {},
+        figures=detector.stored and read_figures(detector.stored),
         reads_metadata=detector.provenance_reader is not None,
         **values,
     )

@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 
 from ...errors import ConversionError
-from ...storage.locating import DEFAULT, StoredModel, resolve_model
+from ...storage.locating import StoredModel
 from ...storage.openvino_core import core, inferring, ov, product_graph
 
 # On ARM, OpenVINO's default mode lets fp32 products be computed in fewer bits.
 EXACT: dict[str, Any] = {"INFERENCE_PRECISION_HINT": "f32", "EXECUTION_MODE_HINT": "ACCURACY"}
 # With a stream, a forked child can be given the dead thread of a model that its parent has freed, and waits for ever.
 ON_THIS_THREAD: dict[str, Any] = {"NUM_STREAMS": "0", "INFERENCE_NUM_THREADS": 1}
+_MEASURED_IN_INT8 = "vit_base_patch16_clip_quickgelu_224.openai"
 _GROUP = 128  # How many of a token's channels share a scale in int8.
 
 
@@ -25,7 +26,7 @@ def choose_precision(asked: str, model: StoredModel) -> str:
         return asked
     if has_bf16():
         return "bf16"
-    is_alike = model.config.get("cascade") and model.config["backbone"] == resolve_model(DEFAULT).config["backbone"]
+    is_alike = model.config.get("cascade") and model.config["backbone"] == _MEASURED_IN_INT8
     return "int8" if is_alike and has_vnni() else "fp32"
 
 
