@@ -3,12 +3,14 @@
 import os
 import platform
 
+import numpy as np
 import pytest
 import torch
 from cascades import PICTURES, cascade
 from cpuinfo import get_cpu_info
-from helpers import TINY_ARGS, python, saved
+from helpers import TINY_ARGS, picture, python, saved, tiny_find
 from PIL import Image
+from sklearn.linear_model import Ridge
 
 from find_hf import Detector
 from find_hf.backbones import build_find
@@ -19,19 +21,48 @@ from find_hf.scoring.runtimes.quantising import balancing
 from find_hf.storage import cache
 from find_hf.storage.locating import resolve_model
 
+TINTS = np.linspace(-40, 40, 200).round()
+TINTED = [picture(seed, (70, 60), (tint, 0, -tint)) for seed, tint in enumerate(TINTS)]
 
-def scores(folder, precision, images=PICTURES):
-    return list(Detector.load(folder, device="cpu", precision=precision).score_many(images))
+
+@torch.no_grad()
+def fitted_cascade():
+    """Each stage learns the tint. Random stages disagree, so a tiny error can hand an image to an opposite score."""
+    model, processor = cascade()
+    pixels, head = processor(TINTED, return_tensors="pt").pixel_values, model.head
+    model.fit_statistics([pixels])
+    features, undecided = model.features(pixels), torch.ones(len(TINTED), dtype=torch.bool)
+    head.weight.zero_()
+    for stage, width in enumerate(head.widths):
+        head.hidden.networks[stage]["outer"].mul_(0.02)
+        rest = TINTS / 10 - head.margin(stage, features).numpy()
+        fit = Ridge(50, fit_intercept=False).fit(head.standardise(features)[:, :width], rest)
+        head.weight[stage, :width] = torch.from_numpy(fit.coef_)
+    for stage, bound in enumerate((2, 1.5, 1)):
+        head.bounds[stage] = torch.tensor([-bound, bound])
+        room = bound - head.margin(stage, features).abs()
+        # Some images leave here, some go on, and some get a blend of the two, where errors are largest.
+        assert set(torch.bucketize(room[undecided], torch.tensor([-0.25, 0])).tolist()) == {0, 1, 2}
+        undecided &= room > 0
+    return model, processor
 
 
-@pytest.mark.parametrize("build", [None, cascade])
-def test_it_is_close_and_independent_of_the_other_files(tiny_model, tmp_path, build):
-    folder = saved(tmp_path, *build()) if build else tiny_model
+def scores(folder, precision, images=TINTED):
+    return np.array(list(Detector.load(folder, device="cpu", precision=precision).score_many(images)))
+
+
+@pytest.mark.parametrize("build", [tiny_find, fitted_cascade])
+@pytest.mark.parametrize(("rounded", "worst"), [("weights", 0.05), ("weights and inputs", 0.1)])
+def test_every_score_is_close_and_independent_of_the_other_files(tmp_path, monkeypatch, build, rounded, worst):
+    if rounded == "weights":
+        monkeypatch.setattr(precisions, "has_vnni", lambda: False)
+    elif not precisions.has_vnni():
+        pytest.skip("OpenVINO rounds the inputs only on a processor with VNNI")
+    folder = saved(tmp_path, *build())
     together, exact = scores(folder, "int8"), scores(folder, "fp32")
-    errors = sorted(abs(a - b) for a, b in zip(together, exact, strict=True))
-    assert 1e-4 < errors[8] < 0.05
-    assert errors[-1] < 0.1 or build is cascade  # Where a random cascade's stages hand over, its score is very steep.
-    assert scores(folder, "int8", [Image.effect_noise((64, 64), 200), PICTURES[4]])[1] == together[4]
+    errors = np.abs(together - exact)
+    assert np.ptp(exact) > 0.3 and 1e-4 < np.quantile(errors, 0.75) < worst / 2 and errors.max() < worst
+    assert scores(folder, "int8", [Image.effect_noise((64, 64), 200), TINTED[4]])[1] == together[4]
 
 
 def test_a_backbone_that_is_no_vit_is_refused_and_still_runs_in_floats(cli, tmp_path):
