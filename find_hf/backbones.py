@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -20,6 +20,7 @@ from torch import nn
 
 from .errors import UsageError
 from .hub import HUB_ERRORS, cached_revisions
+from .model.cascade_find import Cascade
 from .model.configuration_find import DEFAULT_BACKBONE, FindConfig
 from .model.image_processing_find import FindImageProcessor
 from .model.modeling_find import FindForImageClassification, vit_depth
@@ -41,12 +42,12 @@ def build_find(
     native_crop: bool = False,
     crop_size: int | None = None,
     crops: int = 1,
-    cascade: bool = False,
+    cascade: bool | dict[str, list[int]] = False,
 ) -> tuple[FindForImageClassification, FindImageProcessor]:
     """A model with an untrained head, and the processor that suits its backbone.
 
-    `inner_features`, `cascade` and `crop_size` are wishes: a backbone that cannot serve them keeps its output and its
-    size. A cascade has one crop beside its whole view, so more `crops`, or `feature_blocks`, give a plain head.
+    The options are the keys of a recipe's `[model]`. Where the backbone cannot serve `inner_features`,
+    `crop_size` or `cascade=True`, a warning says what is built instead. Named blocks are built or refused.
     """
     network, described = load_backbone(backbone, pretrained, backbone_args)
     data, depth = resolve_model_data_config(network), vit_depth(network)
@@ -58,11 +59,21 @@ def build_find(
     any_size = crop_size and not network.pretrained_cfg.get("fixed_input_size")
     size = args.get("img_size", crop_size if any_size else data["input_size"][1:])
     inner = sorted({max(round(share * depth), 1) for share in _INNER_DEPTHS}) if inner_features and depth else None
-    cascade = bool(cascade and depth and crops == 1 and not feature_blocks)
-    feature_blocks = None if cascade else feature_blocks or inner
-    config = FindConfig(**described, feature_blocks=feature_blocks, cascade=_cascade(depth) if cascade else None)
-
     height, width = (size, size) if isinstance(size, int) else size
+    if crop_size and height != crop_size and "img_size" not in (backbone_args or {}):
+        logger.warning("%s takes crops of %d px, so crop_size = %d is not used.", backbone, height, crop_size)
+
+    chosen = cascade if isinstance(cascade, dict) else {}
+    stages = Cascade.suiting(network, **chosen) if cascade is not False and crops == 1 and not feature_blocks else None
+    if cascade is not False and not stages:
+        refusal = f"A cascade needs one of timm's plain ViTs, one crop and no feature_blocks, so {backbone} gets none."
+        if chosen:
+            raise UsageError(refusal)
+        logger.warning("%s Its head is linear, does not stop early and cannot be taught.", refusal)
+    elif inner_features and not (stages or inner):
+        logger.warning("inner_features needs a ViT with a class token. The head reads the output of %s.", backbone)
+    blocks = stages and {key: value for key, value in vars(stages).items() if key != "sizes"}
+    config = FindConfig(**described, feature_blocks=None if stages else feature_blocks or inner, cascade=blocks or None)
     processor = FindImageProcessor(
         do_resize=not native_crop,
         size={"shortest_edge": int(min(height, width) / data["crop_pct"])},
@@ -71,8 +82,8 @@ def build_find(
         image_mean=data["mean"],
         image_std=data["std"],
         crops=crops,
-        whole_view=cascade,
-        find_picture=cascade,
+        whole_view=bool(stages),
+        find_picture=bool(stages),
     )
     try:
         return FindForImageClassification(config, network), processor
@@ -80,27 +91,18 @@ def build_find(
         raise UsageError(f"{backbone}: {error}") from error
 
 
-def _cascade(depth: int) -> dict[str, list[int]]:
-    """The blocks that suit a ViT of twelve, scaled to this depth."""
-
-    def scaled(blocks: Iterable[int]) -> list[int]:
-        return sorted({math.ceil(block * depth / 12) for block in blocks})
-
-    return {"whole_blocks": scaled(range(4, 13)), "crop_blocks": scaled(range(5, 10)), "exits": scaled([6, 9, 12])}
-
-
 def load_backbone(backbone: str, pretrained: bool, args: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
     """A timm network without its classifier, and the configuration fields that rebuild it offline."""
     name, own_args, timm_config, location = _resolve(backbone)
     args = own_args | (args or {})
     weights, source = find_weights(name, location) if pretrained else (None, None)
-    with blaming(args):
+    with explaining_failures(args):
         network = create_backbone(name, args, weights, timm_config)
     return network, {"backbone": name, "backbone_args": args, "backbone_source": source}
 
 
 @contextmanager
-def blaming(backbone_args: dict[str, Any] | None) -> Iterator[None]:
+def explaining_failures(backbone_args: dict[str, Any] | None) -> Iterator[None]:
     """timm does not check its arguments, so wrong ones end in any kind of error. This makes it a message."""
     try:
         yield

@@ -29,6 +29,7 @@ class Method:
         default_recipe: The one to use when none is named.
         user_recipe: The one that `find-hf train` uses instead, where the published one is not safe to rely on.
         freeze: Applies the options that say which weights are trained to a finished model, for `train --from`.
+        as_built: Given the `[model]` table, the model and its processor: the true values of keys that were overruled.
         convert: Makes a model and its processor from its authors' weights, a `find_hf.storage.released.Released`.
     """
 
@@ -39,14 +40,16 @@ class Method:
     user_recipe: str | None = None
     freeze: Callable[[Any, Any], None] | None = None
     convert: Callable[[Any], tuple["PreTrainedModel", "FindImageProcessor"]] | None = None
+    as_built: Callable[[Mapping[str, Any], Any, Any], dict[str, Any]] | None = None
 
     def recipe(self, name: str | None = None, overrides: Mapping[str, Any] | None = None) -> Recipe:
         """A recipe with its `[model]` table checked and completed."""
         return self._completed(load_recipe(name or self.default_recipe, self.recipes, overrides))
 
-    def stored_recipe(self, values: Mapping[str, Any]) -> Recipe:
-        """The same, from a checkpoint or a model's provenance of any release."""
-        return self._completed(stored_recipe(values))
+    def recorded_recipe(self, record: Mapping[str, Any]) -> Recipe:
+        """The recipe that was asked for, from a checkpoint's settings or a training record of any release."""
+        values = record.get("recipe", {})
+        return self._completed(stored_recipe(values | {"model": values.get("model", {}) | record.get("not_built", {})}))
 
     def _completed(self, recipe: Recipe) -> Recipe:
         options = validate(self.options, recipe.model, prefix="model.")

@@ -17,11 +17,9 @@ class FindConfig(PreTrainedConfig):
         backbone_source: Repository, file and revision of the weights that the backbone started from.
         feature_blocks: For a ViT, the blocks (counted from 1) whose class token and mean patch token feed the head.
             Later blocks are dropped. By default the head reads the backbone's pooled output.
-        cascade: For a ViT, a head that reads class tokens of two views and may stop early. `whole_blocks` and
-            `crop_blocks` are the blocks that it reads of each view, and `exits` the blocks of the whole view after
-            which it may stop. Once it is fitted, `sizes` has those of its networks and its memory.
+        cascade: For a ViT, the fields of a `Cascade`: a head that reads two views and may stop early.
         calibration: How the operating point was set, and the curve from logits to a probability.
-        provenance: How the model was trained: data, recipe, seed and the choice of checkpoint. It is dropped, like
+        provenance: The training record: data, recipe, seed and the choice of checkpoint. It is dropped, like
             `calibration`, once the weights change: see `records_find`.
         format_version: The version of the saved format.
     """
@@ -57,6 +55,21 @@ class FindConfig(PreTrainedConfig):
         self.calibration = calibration
         self.provenance = provenance
         self.format_version = format_version
+
+    @property
+    def exits_early(self) -> bool:
+        """Whether the work that an image takes depends on the image."""
+        return bool(self.cascade)
+
+    @property
+    def has_memory(self) -> bool:
+        """Whether the head holds a summary of its training examples, with which it can be taught more."""
+        return bool(self.cascade and self.cascade.get("sizes"))
+
+    @property
+    def blocks_read(self) -> list[list[int] | None]:
+        """The blocks whose tokens feed the head: of each crop, of a cascade's whole view, and of a cascade's crop."""
+        return [self.feature_blocks, *((self.cascade or {}).get(f"{view}_blocks") for view in ("whole", "crop"))]
 
 
 FindConfig.register_for_auto_class()

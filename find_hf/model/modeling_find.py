@@ -7,13 +7,14 @@ import timm
 import torch
 from torch import nn
 from torch.nn import functional as F
-from transformers import PreTrainedModel, initialization
+from transformers import PreTrainedModel
 from transformers.modeling_outputs import BaseModelOutputWithPooling, ImageClassifierOutput
 
+from .cascade_find import Cascade
 from .configuration_find import FindConfig
-from .heads_find import NEVER, CascadeHead, FindHead, Head, doubt
+from .heads_find import FindHead, Head
 from .records_find import RecordsFollowWeights
-from .tokens_find import class_tokens, embed, through, vit_depth
+from .tokens_find import embed, through, vit_depth
 
 
 class FindPreTrainedModel(RecordsFollowWeights, PreTrainedModel):
@@ -38,10 +39,12 @@ class FindPreTrainedModel(RecordsFollowWeights, PreTrainedModel):
         # `from_pretrained` leaves unsaved buffers uninitialised, and not every timm model can refill its own.
         for module in backbone.modules():
             module._non_persistent_buffers_set.clear()
-        cascade = config.cascade
-        if blocks := cascade["whole_blocks"] + cascade["crop_blocks"] if cascade else config.feature_blocks:
-            if not all(1 <= block <= vit_depth(backbone) for block in blocks):
-                raise ValueError(f"feature_blocks needs a ViT with a class token and blocks {blocks}.")
+        self.cascade: Any = Cascade(**config.cascade) if config.cascade else None
+        if self.cascade:
+            self.cascade.check(backbone)
+        elif not all(1 <= block <= vit_depth(backbone) for block in config.feature_blocks or ()):
+            raise ValueError(f"feature_blocks needs a ViT with a class token and blocks {config.feature_blocks}.")
+        if blocks := [block for part in config.blocks_read for block in part or ()]:
             backbone.prune_intermediate_layers([max(blocks) - 1], prune_norm=True)
 
     @classmethod
@@ -59,13 +62,7 @@ class FindPreTrainedModel(RecordsFollowWeights, PreTrainedModel):
     def _init_weights(self, module: nn.Module) -> None:
         """Only the head: timm has initialised or loaded the backbone already."""
         if isinstance(module, Head):
-            initialization.normal_(module.weight, std=1e-3)
-            initialization.zeros_(module.bias)
-            initialization.zeros_(module.mean)
-            initialization.ones_(module.std)
-        if isinstance(module, CascadeHead):
-            initialization.zeros_(module.intercepts)
-            initialization.copy_(module.bounds, torch.tensor([-NEVER, NEVER]))
+            module.reset()
 
     def _set_gradient_checkpointing(self, enable: bool = True, *_: Any, **__: Any) -> None:
         self.backbone.set_grad_checkpointing(enable)
@@ -75,11 +72,10 @@ class FindPreTrainedModel(RecordsFollowWeights, PreTrainedModel):
         """Checkpoints that are not reentrant, as timm's and ours, need no gradient of the input."""
 
     def features(self, pixel_values: torch.Tensor) -> torch.Tensor:
-        """What the head reads: one vector for each image. A cascade's views stand side by side; crops are averaged."""
+        """What the head reads: one vector for each image. Those of several crops are averaged."""
         vit = self.backbone
-        if self.config.cascade:
-            whole, crop = _two_views(pixel_values)
-            return torch.cat([self.view_features(whole, "whole"), self.view_features(crop, "crop")], dim=1)
+        if self.cascade:
+            return self.cascade.features(vit, pixel_values)
         if pixel_values.ndim == 5:
             features = self.features(pixel_values.flatten(0, 1)).float()
             return features.reshape(-1, pixel_values.shape[1], features.shape[-1]).mean(1)
@@ -92,10 +88,9 @@ class FindPreTrainedModel(RecordsFollowWeights, PreTrainedModel):
             return vit.forward_head(vit.norm(tokens))
         return vit(pixel_values)
 
-    def view_features(self, pixel_values: torch.Tensor, view: str) -> torch.Tensor:
-        """A cascade's features of one view: `whole` or `crop`."""
-        blocks = self.config.cascade[f"{view}_blocks"]
-        return torch.cat(class_tokens(self.backbone, embed(self.backbone, pixel_values), blocks, 0, blocks[-1])[1], 1)
+    def crop_features(self, crop: torch.Tensor) -> torch.Tensor:
+        """The last of the features: those that one crop gives without a whole view."""
+        return self.cascade.crop_features(self.backbone, crop) if self.cascade else self.features(crop)
 
     def hidden_states(self, pixel_values: torch.Tensor) -> tuple[torch.Tensor, ...]:
         """A ViT's embeddings and each block's tokens, or another backbone's feature maps.
@@ -154,10 +149,8 @@ class FindForImageClassification(FindPreTrainedModel):
         # Whether the head's input is a mean over patches, so that each patch's part in a score is known exactly.
         self.has_evidence = bool(config.feature_blocks)
         self.head: Any
-        if cascade := config.cascade:
-            counts = [sum(block <= stop for block in cascade["whole_blocks"]) for stop in cascade["exits"]]
-            counts.append(len(cascade["whole_blocks"]) + len(cascade["crop_blocks"]))
-            self.head = CascadeHead([count * self.backbone.embed_dim for count in counts], **cascade.get("sizes", {}))
+        if self.cascade:
+            self.head = self.cascade.head(self.backbone)
         elif config.feature_blocks:
             self.head = FindHead(2 * len(set(config.feature_blocks)) * self.backbone.embed_dim, config.num_labels)
         else:
@@ -184,31 +177,12 @@ class FindForImageClassification(FindPreTrainedModel):
         evidence = evidence.reshape(-1, crops, rows, columns) / (crops * rows * columns)
         return torch.cat(features, dim=1).reshape(-1, crops, start).mean(1), evidence
 
-    def logits_by_stages(self, pixel_values: torch.Tensor, floor: torch.Tensor | float = 0.0) -> torch.Tensor:
-        """A cascade's logits, with each stage run only on the images whose doubt is above `floor`.
-
-        Below 0, every stage runs on every image, to the same result.
-        """
-        (whole, crop), vit, head = _two_views(pixel_values), self.backbone, self.head
-        blocks = self.config.cascade["whole_blocks"]
-        stops = [0, *self.config.cascade["exits"], blocks[-1]]
-
-        def decide(stage: int, tokens: torch.Tensor, found: list[torch.Tensor], crop: torch.Tensor) -> torch.Tensor:
-            if stops[stage] < stops[stage + 1]:
-                tokens, new = class_tokens(vit, tokens, blocks, stops[stage], stops[stage + 1])
-                found = found + new
-            if stage == len(head.bounds):
-                return head.margin(stage, torch.cat([*found, self.view_features(crop, "crop")], dim=1))
-            features = torch.cat(found, dim=1)
-            margin = head.margin(stage, features)
-            share = doubt(margin, head.bounds[stage])
-            rows = (share > floor).nonzero()[:, 0]
-            if not torch.jit.is_tracing() and not len(rows):
-                return margin
-            later = decide(stage + 1, tokens[rows], [features[rows]], crop[rows])
-            return margin + share * (margin.scatter(0, rows, later) - margin)
-
-        return head.logits(decide(0, embed(vit, whole), [], crop))
+    def logits(self, pixel_values: torch.Tensor, floor: torch.Tensor | float = 0.0) -> torch.Tensor:
+        """With a `floor` below 0, no image stops early. The result is the same."""
+        # Training needs a gradient for every weight, and a compiler needs fixed shapes.
+        if self.cascade and not (self.training or torch.compiler.is_compiling()):
+            return self.cascade.logits(self.backbone, self.head, pixel_values, floor)
+        return self.head(self.features(pixel_values))
 
     @torch.no_grad()
     def fit_statistics(self, batches: Iterable[torch.Tensor]) -> None:
@@ -229,22 +203,12 @@ class FindForImageClassification(FindPreTrainedModel):
     ) -> ImageClassifierOutput:
         """`Trainer` passes `num_items_in_batch`, so that images weigh the same in accumulated batches of any size."""
         pixel_values = pixel_values.to(self.dtype)
-        # Training needs a gradient for every weight, and a compiler needs fixed shapes.
-        if self.config.cascade and not (self.training or torch.compiler.is_compiling()):
-            logits = self.logits_by_stages(pixel_values)
-        else:
-            logits = self.head(self.features(pixel_values))
-        loss = None
+        logits, loss = self.logits(pixel_values), None
         if labels is not None:
             count = len(labels) if num_items_in_batch is None else num_items_in_batch
             loss = F.cross_entropy(logits, labels, reduction="sum") / count
         states = self.hidden_states(pixel_values) if self._wants_hidden_states(output_hidden_states) else None
         return ImageClassifierOutput(loss=loss, logits=logits, hidden_states=states)
-
-
-def _two_views(pixel_values: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-    """A single view, as fine-tuning crops it, serves as both."""
-    return (pixel_values[:, 0], pixel_values[:, 1]) if pixel_values.ndim == 5 else (pixel_values, pixel_values)
 
 
 FindModel.register_for_auto_class("AutoModel")

@@ -31,20 +31,21 @@ def through(vit: Any, number: int, tokens: torch.Tensor, class_token_only: bool 
     return block(tokens)
 
 
-def class_tokens(
+def summaries(
     vit: Any, tokens: torch.Tensor, wanted: Sequence[int], done: int, stop: int
 ) -> tuple[torch.Tensor, list[torch.Tensor]]:
-    """The normalised class tokens of the wanted blocks after `done`, up to `stop`.
+    """The normalised class token, or else the mean patch token, of the wanted blocks after `done`, up to `stop`.
 
     Only the class token goes through block `stop`. So this takes the input of block `done`, or of the first block if
     that is 0, and also returns the input of block `stop`.
     """
-    found = []
+    found, has_token = [], vit.cls_token is not None
     for number in range(max(done, 1), stop + 1):
-        output = through(vit, number, tokens, class_token_only=number == stop)
+        output = through(vit, number, tokens, class_token_only=has_token and number == stop)
         tokens = tokens if number == stop else output
         if number in wanted and number > done:
-            found.append(F.layer_norm(output[:, 0].float(), (vit.embed_dim,)))
+            summary = output[:, 0].float() if has_token else output[:, vit.num_prefix_tokens :].float().mean(1)
+            found.append(F.layer_norm(summary, (vit.embed_dim,)))
     return tokens, found
 
 

@@ -12,6 +12,9 @@ class Backbone(NamedTuple):
 
 
 BACKBONES = {
+    "clip-vit-b32": Backbone(
+        "vit_base_patch32_clip_quickgelu_224.openai", "ViT-B-32-quickgelu", "timm/vit_base_patch32_clip_224.openai"
+    ),
     "clip-vit-b16": Backbone(
         "vit_base_patch16_clip_quickgelu_224.openai", "ViT-B-16-quickgelu", "timm/vit_base_patch16_clip_224.openai"
     ),

@@ -72,6 +72,11 @@ class StoredModel:
         return self.is_head or any(name == "head.std" for name, _ in self._tensors(None))
 
     @property
+    def exits_early(self) -> bool:
+        """`FindConfig.exits_early`, without the seconds that importing transformers takes."""
+        return bool(self.config.get("cascade"))
+
+    @property
     def weight_files(self) -> list[Path]:
         """Those that loading reads, and no copy that the user keeps beside them."""
         for name in (HEAD_FILE, "model.safetensors"):

@@ -1,7 +1,8 @@
 """FIND as a trainable method."""
 
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, PositiveInt
 from timm.models import group_parameters
@@ -20,7 +21,7 @@ class FindOptions(Settings):
     backbone_args: dict[str, Any] = {}
     feature_blocks: list[int] | None = None
     inner_features: bool = False
-    cascade: bool = False
+    cascade: bool | dict[Literal["whole_blocks", "crop_blocks", "exits"], list[int]] = False
     native_crop: bool = False
     crop_size: PositiveInt | None = None
     crops: Annotated[int, Field(ge=1, le=64)] = 1
@@ -33,6 +34,14 @@ def build(options: FindOptions) -> tuple[FindForImageClassification, FindImagePr
     if options.pretrained or options.freeze == 1:
         freeze(model, options)
     return model, processor
+
+
+def as_built(asked: Mapping[str, Any], model: Any, processor: FindImageProcessor) -> dict[str, Any]:
+    return {
+        "cascade": model.config.exits_early and asked["cascade"],
+        "inner_features": any(model.config.blocks_read) and asked["inner_features"],
+        "crop_size": asked["crop_size"] and processor.crop_size["height"],
+    }
 
 
 def freeze(model: FindForImageClassification, options: FindOptions) -> None:
@@ -57,4 +66,5 @@ FIND = Method(
     default_recipe="paper",
     user_recipe="robust",
     freeze=freeze,
+    as_built=as_built,
 )

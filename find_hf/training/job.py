@@ -13,7 +13,7 @@ import torch
 from accelerate import Accelerator
 from PIL import Image
 
-from ..backbones import blaming
+from ..backbones import explaining_failures
 from ..data import Catalog
 from ..errors import UsageError
 from ..methods import get_method
@@ -64,7 +64,7 @@ class Job:
         with accelerator.local_main_process_first():
             if self.start:
                 return self.start.load(self.recipe)
-            with blaming(arguments := self.recipe.model.get("backbone_args")):
+            with explaining_failures(arguments := self.recipe.model.get("backbone_args")):
                 model, processor = method.build(method.options(**self.recipe.model))
                 if arguments:  # Some build a network that fails only on its first image.
                     with seeded(0), torch.no_grad():
@@ -73,6 +73,14 @@ class Job:
 
     def recipe_settings(self) -> dict[str, Any]:
         return dict(without_folders(self.recipe.model_dump(mode="json")))
+
+    def recipe_as_built(self, model: Any, processor: Any) -> dict[str, Any]:
+        """The training record's `recipe`. `not_built` has what it asked for and the model did not get."""
+        recipe, method = self.recipe_settings(), get_method(self.method)
+        asked = recipe["model"]
+        built = method.as_built(asked, model, processor) if method.as_built else {}
+        not_built = {key: asked[key] for key in built if built[key] != asked[key]}
+        return {"recipe": recipe | {"model": asked | built}} | ({"not_built": not_built} if not_built else {})
 
     def settings(self) -> dict[str, Any]:
         """The job as plain data, with no local path in it."""
@@ -103,11 +111,11 @@ class Job:
         return hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:10]
 
     def differences(self, stored: Mapping[str, Any], ignored: Sequence[str] = _BY_CONTENT) -> list[str]:
-        """The keys in which the settings in a checkpoint or a provenance, of any release, are not this job's."""
+        """The keys in which the settings in a checkpoint or a training record, of any release, are not this job's."""
         if stored.get("method") != self.method:
             return ["method"]
         try:
-            recipe = get_method(self.method).stored_recipe(stored.get("recipe", {}))
+            recipe = get_method(self.method).recorded_recipe(stored)
         except UsageError:
             return ["recipe"]
         if type(recipe) is not type(self.recipe):

@@ -55,7 +55,8 @@ def train(job: Job, output: Path, hardware: Hardware | None = None, overwrite: b
             for tracker in accelerator.trackers * accelerator.is_main_process:
                 tracker.finish()
         provenance = progress.settings | record
-        provenance |= {"recipe": begun.recipe_settings(), "best": progress.best or {}, "damaged": len(progress.damaged)}
+        provenance |= begun.recipe_as_built(model, processor)
+        provenance |= {"best": progress.best or {}, "damaged": len(progress.damaged)}
         provenance["precision"] = accelerator.mixed_precision.replace("no", "fp32")
         if accelerator.is_main_process:
             _save(run, provenance)

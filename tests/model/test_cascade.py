@@ -7,11 +7,15 @@ import pytest
 import torch
 from cascades import PICTURES, cascade
 from helpers import TINY, TINY_ARGS, picture, write_classes
+from hypothesis import given
+from hypothesis import strategies as st
 from transformers import AutoModel, pipeline
 
 from find_hf import Detector, NoiseAugmentingCollator
 from find_hf.backbones import build_find
-from find_hf.model.heads_find import CascadeHead, combine
+from find_hf.errors import UsageError
+from find_hf.model.cascade_find import CascadeHead
+from find_hf.model.heads_find import combine
 from find_hf.model.tokens_find import through
 from find_hf.recipes.probe import ProbeSettings
 from find_hf.storage.openvino_core import core
@@ -68,6 +72,56 @@ def test_the_class_token_alone_comes_out_as_among_all_tokens(args):
     torch.testing.assert_close(through(vit, 1, tokens, class_token_only=True)[:, 0], vit.blocks[0](tokens)[:, 0])
     vit.blocks[0].attn.qkv = torch.nn.Sequential(vit.blocks[0].attn.qkv, torch.nn.Tanh())  # As an adapter wraps it.
     torch.testing.assert_close(through(vit, 1, tokens, class_token_only=True)[:, 0], vit.blocks[0](tokens)[:, 0])
+
+
+VITS = [
+    ("vit_base_patch32_clip_224.openai", {}),
+    ("vit_tiny_patch16_224", {}),
+    ("vit_small_patch14_reg4_dinov2", {}),
+    ("deit_tiny_distilled_patch16_224", {}),
+    ("vit_base_patch16_siglip_224", {}),
+    ("vit_tiny_patch16_224", {"class_token": False, "global_pool": "avg", "reg_tokens": 2}),
+]
+
+
+@given(st.sampled_from(VITS), st.integers(1, 25), st.data())
+def test_any_vit_serves_a_cascade_on_any_of_its_blocks(vit, depth, data):
+    blocks = st.sets(st.integers(1, depth), min_size=1).map(sorted)
+    chosen = data.draw(st.fixed_dictionaries({}, optional={"whole_blocks": blocks, "crop_blocks": blocks}))
+    if "whole_blocks" in chosen and data.draw(st.booleans()):
+        chosen["exits"] = sorted(data.draw(st.sets(st.sampled_from(chosen["whole_blocks"]))))
+    torch.manual_seed(0)
+    args = TINY_ARGS | vit[1] | {"depth": depth}
+    model, processor = build_find(vit[0], pretrained=False, backbone_args=args, cascade=chosen or True)
+    assert model.config.exits_early and model.config.cascade.items() >= chosen.items()
+
+    pixels, head = processor(PICTURES, return_tensors="pt").pixel_values, model.eval().head
+    timms, wanted = model.backbone, [number - 1 for number in model.cascade.crop_blocks]
+    tokens = timms.forward_intermediates(pixels[:, 1], wanted, return_prefix_tokens=True, output_fmt="NLC")[1]
+    tokens = tokens if timms.num_prefix_tokens else [(patches, None) for patches in tokens]
+    seen = [patches.mean(1) if timms.cls_token is None else prefix[:, 0] for patches, prefix in tokens]
+    expected = torch.cat([torch.nn.functional.layer_norm(one, [32]) for one in seen], dim=1)
+    features = model.features(pixels).detach()
+    torch.testing.assert_close(features[:, -expected.shape[1] :], expected, atol=1e-3, rtol=0)
+    head.weight.data.normal_(std=5)
+    head.bounds.copy_(head.margins(features).detach().quantile(torch.tensor([0.2, 0.8]), dim=0).T[:-1])
+    torch.testing.assert_close(model(pixels).logits, head(features), atol=0.02, rtol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"cascade": {"whole_blocks": [1, 3]}}, "from 1 to 2"),
+        ({"cascade": {"crop_blocks": [2, 1]}}, "rising order"),
+        ({"cascade": {"crop_blocks": []}}, "crop_blocks must"),
+        ({"cascade": {"whole_blocks": [2], "exits": [1]}}, "among its whole_blocks"),
+        ({"cascade": {"exits": [1]}, "crops": 2}, "one crop"),
+        ({"cascade": {"exits": [1]}, "backbone": "test_resnet", "backbone_args": {}}, "plain ViTs"),
+    ],
+)
+def test_blocks_that_cannot_be_built_are_refused(options, message):
+    with pytest.raises(UsageError, match=message):
+        build_find(**{"pretrained": False, "backbone_args": TINY_ARGS} | options)
 
 
 def test_a_score_does_not_jump_at_an_exit():
@@ -131,7 +185,7 @@ def test_the_collator_gives_a_cascade_the_views_that_scoring_does(saved):
     assert batch["labels"].tolist() == [0, 1] and len(batch["pixel_values"]) == 2
 
 
-def test_the_network_parts_what_no_plane_does_and_the_head_gives_the_fits_margins():
+def test_the_network_parts_what_no_plane_does_and_the_head_takes_that_fit():
     values = torch.randn(4000, 12, generator=torch.Generator().manual_seed(0))
     labels, unknown = (values[:, 0].abs() > 0.7).long().numpy(), np.full(4000, "")
     table, head = (
@@ -142,9 +196,9 @@ def test_the_network_parts_what_no_plane_does_and_the_head_gives_the_fits_margin
     plain, curved = (fit_heads(table, head, ProbeSettings(units=units), [labels >= 0])[0] for units in (0, 32))
     assert plain.operating.calibration["missed"] > 0.8 and curved.operating.calibration["missed"] < 0.3
     curved.write_to(head)
-    torch.testing.assert_close(
-        head(values * head.std + head.mean).diff()[:, 0], curved.margins(values), atol=1e-3, rtol=0
-    )
+    margins = head(values * head.std + head.mean).diff()[:, 0].detach()
+    assert (margins - curved.held_out_margins).abs().mean() < 0.2 * margins.std()
+    assert ((margins > 0).numpy() == labels).mean() > 0.85
 
 
 def test_teaching_learns_a_generator_and_keeps_the_false_alarms_and_the_old_generator():

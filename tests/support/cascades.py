@@ -4,7 +4,7 @@ import torch
 from helpers import TINY_ARGS, picture
 
 from find_hf.backbones import build_find
-from find_hf.model.heads_find import Hidden
+from find_hf.model.cascade_find import Hidden
 
 PICTURES = [picture(seed, (70 + 9 * seed, 60)) for seed in range(12)]
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import torch
 from find_benchmark.report.left_out import left_out_tables
-from helpers import TINY, picture, tiny_find, two_processes, write_classes
+from helpers import TINY, picture, tiny_find, training_record, two_processes, write_classes
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
@@ -21,6 +21,7 @@ from find_hf.images import encode, open_image
 from find_hf.methods import get_method
 from find_hf.model.heads_find import FindHead
 from find_hf.recipes.probe import ProbeSettings
+from find_hf.training import Job
 from find_hf.training.probe import features
 from find_hf.training.probe.draws import compress_like, recompress
 from find_hf.training.probe.extractor import Extractor
@@ -96,6 +97,30 @@ def test_damaged_files_are_named_and_a_large_set_is_capped(cli, tmp_path):
     done = cli("find-hf", "train", "--data", data, "--output", tmp_path / "out", "--set=probe.max_images=20", *TINY)
     assert "Using 15 of 35" in done.err and json.loads(done.out)["val/images"] == 14
     assert list(json.loads((tmp_path / "out/damaged.json").read_text())) == ["nature/empty.png"]
+
+
+def test_a_recipe_states_the_cascades_blocks(train, tmp_path):
+    blocks = {"whole_blocks": [2, 3, 5], "crop_blocks": [1, 4], "exits": [3]}
+    options = [f"--set=model.cascade.{key}={value}" for key, value in blocks.items()]
+    train(tmp_path, *TINY, "--backbone=vit_tiny_patch16_224", "--set=model.backbone_args.depth=7", *options)
+    assert training_record(tmp_path)["recipe"]["model"]["cascade"] == blocks
+    model = Detector.load(tmp_path, runtime="torch").runtime.model
+    assert model.head.widths == [2 * 32, 5 * 32] and len(model.backbone.blocks) == 5
+
+
+@pytest.mark.parametrize(
+    ("asked", "built"),
+    [
+        ({"backbone": "test_resnet", "crop_size": 32}, {"cascade": False, "inner_features": False, "crop_size": 32}),
+        ({"backbone": "test_vit", "crops": 2, "crop_size": 30}, {"cascade": False, "crop_size": 32}),
+    ],
+)
+def test_what_is_recorded_is_what_was_built_and_the_user_is_told(train, genimage, tmp_path, asked, built):
+    asked = {f"model.{key}": value for key, value in asked.items()}
+    done = train(tmp_path, "--no-pretrained", *(f"--set={key}={value}" for key, value in asked.items()))
+    assert "A cascade needs" in done.err and training_record(tmp_path)["recipe"]["model"].items() >= built.items()
+    recipe = get_method("find").recipe("robust", asked | {"model.pretrained": False})
+    assert Job("find", recipe, open_data(genimage)).is_answered_by(tmp_path)
 
 
 def test_a_twin_gets_its_originals_treatment():
@@ -201,11 +226,12 @@ def test_the_operating_point_holds_on_new_photographs_although_the_head_memorise
     values, labels = torch.randn(count, 1500, generator=generator), np.arange(count) % 2
     roles, image = np.repeat([Role.DEGRADED, Role.AS_FOUND], count), np.tile(np.arange(count), 2)
     table = table_of(values.repeat(2, 1), image, roles, labels)
-    (head,) = fit_heads(
-        table, FindHead(1500, 2), ProbeSettings(false_alarms=0.05, view_weight=0), [np.ones(count, dtype=bool)]
-    )
-    flagged = (head.margins(torch.randn(4000, 1500, generator=generator)) > 0).float().mean()
-    assert 0.01 < flagged < 0.12 and head.operating.metrics["val/generated_accuracy"] < 0.2
+    head = FindHead(1500, 2)
+    (fit,) = fit_heads(table, head, ProbeSettings(false_alarms=0.05, view_weight=0), [np.ones(count, dtype=bool)])
+    head.reset()
+    fit.write_to(head)
+    flagged = head(torch.randn(4000, 1500, generator=generator)).argmax(1).float().mean()
+    assert 0.01 < flagged < 0.12 and fit.operating.metrics["val/generated_accuracy"] < 0.2
 
 
 def test_the_ablation_is_paired():

@@ -47,7 +47,7 @@ def card_of_recipe(method_name: str, name: str | None, overrides: Mapping[str, A
         detector = result.header.detector
         record = detector.training_record or {}
         same_method = detector.kind == "method" and record.get("method") == method_name
-        return same_method and method.stored_recipe(record["recipe"]) == recipe
+        return same_method and method.recorded_recipe(record) == recipe
 
     record = {"method": method_name, "recipe": recipe.model_dump(mode="json")}
     cells = _with_controls(list(filter(follows_it, results)), results)

@@ -13,7 +13,6 @@ from find_hf.data.names import EXTRA_PHOTOS
 from find_hf.errors import ImageError, UsageError
 from find_hf.images import open_image
 from find_hf.labels import REAL
-from find_hf.model.heads_find import combine
 from find_hf.recipes.probe import ProbeRecipe, ProbeSettings
 from find_hf.training import Hardware, Job
 from find_hf.training.damage import Damage
@@ -53,10 +52,10 @@ def leave_out(job: Job, hardware: Hardware, by_folds: bool = False) -> dict[str,
     if by_folds:
         found = _by_folds(images, features, head, variants)
     else:
-        found = _by_sources(_test_features(job, collector, head), features, head, variants)
+        found = _by_sources(_test_features(job, collector), features, head, variants)
     keys = ("variant", "track", "label", "source", "margins")
     rows = [dict(zip(keys, (*row, own.double().round(decimals=2).tolist()), strict=True)) for *row, own in found]
-    return {"settings": job.settings(), "rows": rows}
+    return {"settings": job.settings() | job.recipe_as_built(model, processor), "rows": rows}
 
 
 def _by_folds(images: ImageSet, features: Features, head: Any, variants: dict[str, ProbeSettings]) -> Iterator[Margins]:
@@ -66,7 +65,7 @@ def _by_folds(images: ImageSet, features: Features, head: Any, variants: dict[st
     for variant, settings in variants.items():
         logger.info("Fitting: %s.", variant)
         (fit,) = fit_heads(features, head, settings, [np.ones(len(images), dtype=bool)])
-        margins = combine(fit.held_out, fit.operating.bounds) - fit.operating.point
+        margins = fit.held_out_margins
         for track, role in _FOLD_TRACKS.items():
             rows = features.role == role
             for label, name in sorted(set(zip(labels[rows].tolist(), names[rows], strict=True))):
@@ -86,10 +85,11 @@ def _by_sources(
         fits = dict(zip(others, fit_heads(features, head, settings, list(others.values())), strict=True))
         for (track, label, source), values in tests.items():
             if fit := fits.get((label, source)):
-                yield variant, track, label, source, fit.margins(values)
+                fit.write_to(head)
+                yield variant, track, label, source, head(values).detach().diff()[:, 0]
 
 
-def _test_features(job: Job, collector: Collector, head: Any) -> dict[tuple[str, int, str], torch.Tensor]:
+def _test_features(job: Job, collector: Collector) -> dict[tuple[str, int, str], torch.Tensor]:
     logger.info("Reading the test images.")
     stacks: dict[tuple[str, int, str], list[np.ndarray]] = defaultdict(list)
     for images in _test_images(job):
@@ -102,7 +102,7 @@ def _test_features(job: Job, collector: Collector, head: Any) -> dict[tuple[str,
                         logger.warning("Skipped %r: %s", row["id"], error)
                     else:
                         stacks[track.name, row["label"], source].append(stack)
-    return {key: head.standardise(torch.from_numpy(collector.extract(own))) for key, own in stacks.items()}
+    return {key: torch.from_numpy(collector.extract(own)) for key, own in stacks.items()}
 
 
 def _test_images(job: Job) -> Iterator[ImageSet]:

@@ -79,8 +79,9 @@ def stock_tasks(files: Sequence[str], folder: Path, device: torch.device, batch_
 def detector_tasks(name: str, folder: Path, files: Sequence[str], **options: Any) -> ScoringTasks:
     detector = Detector.load(folder, **options)
     runtime, size, turns = detector.runtime, detector.runtime.batch_size, cycle(files)
-    # How much work a model with early exits does depends on the image.
-    has_exits = bool(runtime.config.get("cascade"))
+    plain = runtime if isinstance(runtime, TorchRuntime) and not options["compile"] else None
+    plain = plain or TorchRuntime(*load_model(folder), device=runtime.device, precision="fp32")
+    has_exits = getattr(plain.model.config, "exits_early", False)  # Its work then depends on the image.
     batch_count = -(-_VARIED_IMAGES // size) if has_exits else 1
 
     def from_files(count: int) -> None:
@@ -111,8 +112,6 @@ def detector_tasks(name: str, folder: Path, files: Sequence[str], **options: Any
         if hasattr(runtime.model, "error_maps"):
             batch = _noting_reconstruction(runtime.model, batch, shares)
         model_only = Task(partial(repeat, batch, size), size)
-    plain = runtime if isinstance(runtime, TorchRuntime) and not options["compile"] else None
-    plain = plain or TorchRuntime(*load_model(folder), device=runtime.device, precision="fp32")
     counted = [plain.to_inputs(open_image(file), None) for file in files[: _VARIED_IMAGES if has_exits else 1]]
     operations = count_operations(lambda: [plain.submit([row])() for row in counted]) / len(counted)
     # For a model that reconstructs, that pass loaded the diffusion model and is the warm-up.

@@ -49,7 +49,7 @@ if hasattr(os, "register_at_fork"):
 
 
 class OpenVinoRuntime:
-    """A plain head runs in numpy, so that a narrow precision does not round the score. A cascade's is in the graph."""
+    """A plain head runs in numpy, so that a narrow precision does not round the score. Exits are in the graph."""
 
     name, device, overlaps = "openvino", "cpu", True
 

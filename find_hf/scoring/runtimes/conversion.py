@@ -15,7 +15,6 @@ from ...errors import ConversionError
 from ...images import open_image
 from ...images.augment import add_grain
 from ...images.photographs import photograph
-from ...model.heads_find import NEVER, CascadeHead
 from ...model.image_processing_find import FindImageProcessor
 from ...model.tokens_find import vit_depth
 from ...storage.loading import load_model
@@ -44,11 +43,11 @@ class _FromBytes(nn.Module):
         return self.normalise(pixels.float().permute(0, 3, 1, 2))[None]
 
 
-class _CascadeFromBytes(_FromBytes):
-    """Its head decides which stages run, so it is part of the graph. A `floor` below 0 runs them all."""
+class _LogitsFromBytes(_FromBytes):
+    """Where the head decides which stages run, it is part of the graph. A `floor` below 0 runs them all."""
 
     def forward(self, pixels: torch.Tensor, floor: torch.Tensor) -> tuple[torch.Tensor, ...]:  # type: ignore[override]
-        return (self.model.logits_by_stages(self.stack(pixels), floor),)
+        return (self.model.logits(self.stack(pixels), floor),)
 
 
 def convert(stored: StoredModel, output: Path, int8: bool) -> None:
@@ -58,8 +57,8 @@ def convert(stored: StoredModel, output: Path, int8: bool) -> None:
         raise ConversionError("OpenVINO needs FIND's own image processor.")
     if int8 and not vit_depth(model.backbone):
         raise ConversionError(f"int8 needs a ViT with a class token, and {model.config.backbone} is none. Use fp32.")
-    has_stages = isinstance(model.head, CascadeHead)
-    network = (_CascadeFromBytes if has_stages else _FromBytes)(model, processor).eval()
+    has_stages = model.config.exits_early
+    network = (_LogitsFromBytes if has_stages else _FromBytes)(model, processor).eval()
     head = nn.Identity() if has_stages else model.head
     save_file(head.state_dict(), output / HEAD_FILE)
     settings = {"config": model.config.to_dict(), "processor": processor.to_dict()}
@@ -90,17 +89,8 @@ def _balance(network: _FromBytes, examples: list[torch.Tensor]) -> dict[str, tor
     model = network.model
     with balancing(model.backbone):
         features = torch.cat([model.features(network.stack(pixels)) for pixels in examples])
-    row = _deepest(model.head, features) if isinstance(model.head, CascadeHead) else 1
+    row = int(model.head.distance_from_exits(features).argmax())  # So that it tests every stage.
     return {"pixels": examples[row], "logits": model.head(features)[row]}
-
-
-def _deepest(head: CascadeHead, features: torch.Tensor) -> int:
-    """The example that is furthest from leaving at any exit, so that it tests every stage."""
-    room = torch.full([len(features)], NEVER)
-    for stage, (low, high) in enumerate(head.bounds):
-        margin = head.margin(stage, features)
-        room = room.minimum(margin - low).minimum(high - margin)
-    return int(room.argmax())
 
 
 def _fixed_images() -> Iterator[Image.Image]:

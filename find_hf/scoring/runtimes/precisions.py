@@ -26,7 +26,7 @@ def choose_precision(asked: str, model: StoredModel) -> str:
         return asked
     if has_bf16():
         return "bf16"
-    is_alike = model.config.get("cascade") and model.config["backbone"] == _MEASURED_IN_INT8
+    is_alike = model.exits_early and model.config["backbone"] == _MEASURED_IN_INT8
     return "int8" if is_alike and has_vnni() else "fp32"
 
 

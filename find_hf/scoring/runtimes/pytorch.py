@@ -52,7 +52,7 @@ class TorchRuntime:
             self._normalise = fold_normalisation(model.float().to(self._device), processor)
         self.model: Any = prepare_for_inference(model, self._device, self.precision)
         self._compiled = None
-        if compile and self.config.get("cascade"):
+        if compile and getattr(model.config, "exits_early", False):
             # The batch shrinks at each exit, which one graph cannot do. The blocks share a graph for any batch size.
             for block in model.get_submodule("backbone.blocks").children():
                 block.compile()

@@ -8,7 +8,7 @@ import numpy as np
 
 from ...data import Catalog
 from ...errors import UsageError
-from ...model.heads_find import CascadeHead
+from ...model.configuration_find import FindConfig
 from ...recipes.probe import ProbeRecipe
 from ...scoring.calibration import photographs_needed
 from ..checkpoint import CHECKPOINT_FILE, save_checkpoint
@@ -67,7 +67,7 @@ class ProbeTrainer(Trainer[ProbeRecipe]):
         else:
             head.mean, head.std = standardise(features.values)
             (fit,) = fit_heads(features, head, settings, [np.ones(len(images), dtype=bool)])
-            if isinstance(head, CascadeHead):
+            if head.takes_networks:
                 remember(run.model, features, fit)
             _warn_if_too_few(fit.operating.calibration["photographs"], settings.false_alarms)
         fit.write_to(head)
@@ -79,8 +79,8 @@ class ProbeTrainer(Trainer[ProbeRecipe]):
 
 def _can_be_taught(start: Start | None) -> bool:
     """Fine-tuning outdates a head's memory, as it does its calibration. Such a model gets a new head."""
-    has_memory = start and (start.model.config.get("cascade") or {}).get("sizes")
-    return bool(start and has_memory and start.model.records["calibration"])
+    is_calibrated = start and start.method == "find" and start.model.records["calibration"]
+    return bool(start and is_calibrated and FindConfig(**start.model.config).has_memory)
 
 
 def _warn_if_too_few(count: int, rate: float) -> None:

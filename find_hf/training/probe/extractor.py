@@ -20,9 +20,8 @@ class Extractor:
         digest = hashlib.sha256()
         for tensor in model.backbone.state_dict().values():
             digest.update(tensor.cpu().contiguous().flatten().view(torch.uint8).numpy())
-        config, cascade = model.config, model.config.cascade or {}
-        blocks = config.feature_blocks, cascade.get("whole_blocks"), cascade.get("crop_blocks")
-        self.identity = [digest.hexdigest(), config.backbone, config.backbone_args, blocks, self.narrow]
+        config = model.config
+        self.identity = [digest.hexdigest(), config.backbone, config.backbone_args, config.blocks_read, self.narrow]
         self.identity += [vars(processor.views), processor.image_mean, processor.image_std]
 
         model = deepcopy(model).to(self.device)
@@ -41,6 +40,6 @@ class Extractor:
                 with torch.autocast(self.device.type, torch.bfloat16, enabled=self.narrow):
                     pixels = self.normalise(pixels)
                     whole = count == self.views
-                    found = self.model.features(pixels) if whole else self.model.view_features(pixels[:, 0], "crop")
+                    found = self.model.features(pixels) if whole else self.model.crop_features(pixels[:, 0])
                 values[rows, -found.shape[1] :] = found.float().cpu().numpy()
         return values

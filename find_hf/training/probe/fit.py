@@ -9,7 +9,8 @@ import torch
 
 from ...errors import UsageError
 from ...labels import GENERATED, REAL
-from ...model.heads_find import CascadeHead, Head, Hidden, combine
+from ...model.cascade_find import Hidden
+from ...model.heads_find import Head, combine
 from ...recipes.probe import ProbeSettings
 from .features import Features
 from .logistic import solve
@@ -33,26 +34,13 @@ class Fit:
     operating: Operating
     hidden: Hidden | None
 
-    @torch.no_grad()
-    def margins(self, values: torch.Tensor) -> torch.Tensor:
-        """Above zero means generated."""
-        margins = values @ self.slopes.T + self.intercepts
-        for stage in range(len(self.slopes) if self.hidden else 0):
-            margins[:, stage] += self.hidden(values, stage)  # type: ignore[misc]
-        return combine(margins, self.operating.bounds) - self.operating.point
+    @property
+    def held_out_margins(self) -> torch.Tensor:
+        """With the stages combined, and above zero for generated."""
+        return combine(self.held_out, self.operating.bounds) - self.operating.point
 
-    @torch.no_grad()
     def write_to(self, head: Head) -> None:
-        halves = torch.tensor([-0.5, 0.5])
-        if isinstance(head, CascadeHead):
-            head.hidden = self.hidden
-            head.weight.copy_(self.slopes)
-            head.intercepts.copy_(self.intercepts)
-            head.bounds.copy_(self.operating.bounds)
-            head.bias.copy_(-halves * self.operating.point)
-        else:
-            head.weight.copy_(halves[:, None] * self.slopes)
-            head.bias.copy_(halves * (self.intercepts - self.operating.point))
+        head.set_fit(self.slopes, self.intercepts, self.operating.point, self.operating.bounds, self.hidden)
 
 
 def fit_heads(features: Features, head: Head, settings: ProbeSettings, selections: Sequence[np.ndarray]) -> list[Fit]:
@@ -73,7 +61,7 @@ def fit_heads(features: Features, head: Head, settings: ProbeSettings, selection
         slopes[:, stage, :width] = found.T
     margins = (values @ slopes.flatten(0, 1).T).unflatten(1, intercepts.shape) + intercepts
 
-    axes = main_axes(values, widths) if isinstance(head, CascadeHead) else None
+    axes = main_axes(values, widths) if head.takes_networks else None
     networks: list[Weights] = []
     if axes is not None and settings.units and len(values) >= FEWEST_EXAMPLES:
         slopes, intercepts, margins = (own * (1 - NETWORK_SHARE) for own in (slopes, intercepts, margins))

@@ -21,7 +21,7 @@ def recipe_as_begun(recipe: ProbeRecipe, stored: Mapping[str, Any]) -> ProbeReci
     if "recompress" in stored["probe"]:  # Every checkpoint since release 0.4 has this key.
         return recipe
     method = get_method("find")
-    recipes = (recipe, method.recipe("robust"), method.stored_recipe(stored))
+    recipes = (recipe, method.recipe("robust"), method.recorded_recipe({"recipe": stored}))
     return ProbeRecipe.model_validate(_undone(*(one.model_dump(mode="json") for one in recipes)))
 
 

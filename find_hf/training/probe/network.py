@@ -1,4 +1,4 @@
-"""The small network beside a cascade's linear fit, for many weightings of the same examples at once.
+"""The small network beside each stage's linear fit, for many weightings of the same examples at once.
 
 Generated images are of several kinds that no one plane parts from real pictures. The network reads only the main
 directions of the features, and is trained on blurred and blended examples, so that it cannot memorise publishers.

@@ -11,7 +11,8 @@ import numpy as np
 import torch
 
 from ...labels import GENERATED, REAL
-from ...model.heads_find import CascadeHead, Hidden, Memory, combine
+from ...model.cascade_find import CascadeHead, Hidden, Memory
+from ...model.heads_find import combine
 from ...recipes.probe import ProbeSettings
 from .features import Features
 from .fit import Fit, deal_folds
@@ -53,8 +54,7 @@ def teach(model: Any, features: Features, settings: ProbeSettings) -> Fit:
     made = np.isin(features.role, MADE)
     shares = ~made * settings.new_weight / np.bincount(labels[~made], minlength=2).clip(1)[labels]
     values = head.standardise(features.values)
-    margins = torch.stack([head.margin(stage, features.values) for stage in stages], dim=1)
-    new = _examples(features, values @ directions.T, margins, shares)
+    new = _examples(features, values @ directions.T, head.margins(features.values), shares)
     old = Remembered(memory.places * memory.scales, memory.margins, memory.shares, memory.labels, memory.roles)
     both = Remembered(*(torch.cat([getattr(old, f.name), getattr(new, f.name)]) for f in fields(Remembered)))
 
