@@ -29,7 +29,7 @@ from .recipes.backbone_names import BACKBONES, timm_name
 logger = logging.getLogger(__name__)
 
 _INNER_DEPTHS = (6 / 12, 7 / 12, 8 / 12, 9 / 12)
-_WEIGHT_FILES = ("model.safetensors", "open_clip_model.safetensors")
+WEIGHT_FILES = ("model.safetensors", "open_clip_model.safetensors")
 
 
 def build_find(
@@ -166,12 +166,12 @@ def find_weights(name: str, location: str | Path | None) -> tuple[Path, dict[str
     """A safetensors file in a folder, or in a repository together with what fetches that very file again."""
     causes = []
     if isinstance(location, Path):
-        for file in _WEIGHT_FILES:
+        for file in WEIGHT_FILES:
             if (location / file).is_file():
                 return location / file, None
     elif location:
         repo, _, revision = location.partition("@")
-        for file in _WEIGHT_FILES:
+        for file in WEIGHT_FILES:
             try:
                 return _with_source(download_weights(repo, file, revision or None), repo)
             except UsageError as error:
@@ -189,7 +189,7 @@ def _with_source(path: Path, repo: str) -> tuple[Path, dict[str, str]]:
 
 
 def _cached_weights(repo: str) -> Path | None:
-    paths = (revision.snapshot_path / file for revision in cached_revisions(repo) for file in _WEIGHT_FILES)
+    paths = (revision.snapshot_path / file for revision in cached_revisions(repo) for file in WEIGHT_FILES)
     return next(filter(Path.is_file, paths), None)
 
 

@@ -22,7 +22,7 @@ SD15 = "stable-diffusion-v1-5/stable-diffusion-v1-5"
 RANDOM_SD15 = "random-sd15"
 _LOCAL_SAFETENSORS = {"use_safetensors": True, "local_files_only": True}
 _WEIGHTS = "diffusion_pytorch_model.safetensors"
-_FILES = [
+DIFFUSION_FILES = [
     *("model_index.json", "config.json", "scheduler_config.json", _WEIGHTS),
     *(f"{part}/{file}" for part in ("unet", "vae", "vqvae") for file in ("config.json", _WEIGHTS)),
     *("unet/diffusion_pytorch_model-*-of-*.safetensors", f"unet/{_WEIGHTS}.index.json"),
@@ -37,7 +37,7 @@ def locate(name: str, revision: str | None = None) -> tuple[Path | None, str]:
         return None, "random"
     if Path(name).is_dir():
         digest = hashlib.sha256()
-        for path in sorted(path for pattern in _FILES for path in Path(name).glob(pattern)):
+        for path in sorted(path for pattern in DIFFUSION_FILES for path in Path(name).glob(pattern)):
             with path.open("rb") as file:
                 digest.update(hashlib.file_digest(file, "sha256").digest())
         if revision not in (None, digest.hexdigest()):
@@ -46,7 +46,7 @@ def locate(name: str, revision: str | None = None) -> tuple[Path | None, str]:
     repo, _, named = name.partition("@")
     revision = revision or named or None
     try:
-        folder = Path(snapshot_download(repo, revision=revision, allow_patterns=_FILES))
+        folder = Path(snapshot_download(repo, revision=revision, allow_patterns=DIFFUSION_FILES))
     except NOT_FETCHED as error:
         for cached in cached_revisions(repo) if isinstance(error, LocalEntryNotFoundError) else ():
             if revision in (None, cached.commit_hash, *cached.refs):

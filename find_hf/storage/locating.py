@@ -17,7 +17,7 @@ DEFAULT = "default"
 CONFIG_FILE, HEAD_FILE, FIGURES_FILE = "config.json", "head.safetensors", "test_figures.json"
 STEPS_FILE = "preprocessing.json"  # Only an export for another runtime has it.
 _SHIPPED = Path(__file__).parents[1] / "shipped"
-_MODEL_FILES = (CONFIG_FILE, "preprocessor_config.json", "processor_config.json", "model*.safetensors*", HEAD_FILE)
+MODEL_FILES = (CONFIG_FILE, "preprocessor_config.json", "processor_config.json", "model*.safetensors*", HEAD_FILE)
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class StoredModel:
     def sha256(self) -> str:
         """A hash of all that decides its scores: weights, configuration and preprocessing."""
         digest = hashlib.sha256()
-        for path in sorted({path for pattern in _MODEL_FILES for path in self.folder.glob(pattern)}):
+        for path in sorted({path for pattern in MODEL_FILES for path in self.folder.glob(pattern)}):
             with path.open("rb") as file:
                 digest.update(hashlib.file_digest(file, "sha256").digest())
         return digest.hexdigest()
@@ -145,7 +145,7 @@ def _download(model: str, also: Sequence[str]) -> Path:
     choices = f"Give a folder, a Hub id as owner/name, or a shipped model: {', '.join(shipped_names())}."
     if "/" in repo:
         try:
-            patterns = [*_MODEL_FILES, FIGURES_FILE, STEPS_FILE, *also]
+            patterns = [*MODEL_FILES, FIGURES_FILE, STEPS_FILE, *also]
             return Path(snapshot_download(repo, revision=revision or None, allow_patterns=patterns))
         except HFValidationError:
             pass

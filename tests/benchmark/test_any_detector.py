@@ -4,12 +4,10 @@ import csv
 import io
 
 import pytest
-import torch
 from find_benchmark.publish.staging import stage_dataset
 from find_benchmark.run.results import read_results
 from helpers import QUICK, write_classes
 from running import Bench, write_pool
-from safetensors.torch import save_file
 
 
 @pytest.fixture
@@ -20,11 +18,6 @@ def bench(cli, tmp_path):
 @pytest.fixture
 def data(tmp_path):
     return write_classes(tmp_path / "data", 3, 3)
-
-
-def scores(bench):
-    results = (result for result in read_results(bench.out) if result.header.detector.kind != "control")
-    return [{round(row.score, 3) for row in result.rows()} for result in results]
 
 
 def test_a_function_stands_beside_the_methods_trained_on_its_subset(bench, genimage, tiny_model):
@@ -46,9 +39,9 @@ def test_the_same_weights_keep_one_row_whatever_they_were_said_to_train_on(bench
         means = csv.DictReader(io.StringIO(cli("find-bench", "table", bench.out, "--format=csv", "--means").out))
         return [(row["detector"], row["train_subsets"]) for row in means if row["kind"] != "control"]
 
-    assert bench(genimage) and rows() == [("mine", "")]
+    assert bench(genimage) and rows() == [("mine (version 1)", "")]
     for subset in ("sd14", "ldm", "sd14"):
-        assert bench(genimage, f"--trained-on={subset}") == 0 and rows() == [("mine", subset)]
+        assert bench(genimage, f"--trained-on={subset}") == 0 and rows() == [("mine (version 1)", subset)]
 
 
 def test_a_corrected_training_subset_is_pushed_and_replaces_no_file(bench, genimage, tmp_path):
@@ -59,43 +52,6 @@ def test_a_corrected_training_subset_is_pushed_and_replaces_no_file(bench, genim
     (new,) = (path for path in stage_dataset(read_results(bench.out), hub, staged) if path.suffix == ".parquet")
     table = (staged / "leaderboard.md").read_text(encoding="utf-8")
     assert not (hub / new.relative_to(staged)).exists() and "ProGAN" in table and "PorGAN" not in table
-
-
-def test_an_edited_function_is_scored_again_and_both_are_kept(bench, data):
-    bench.edit("0.25")
-    assert bench(data) == 6 and bench(data) == 0
-    bench.edit("0.75")
-    assert bench(data) == 6 and scores(bench) == [{0.25}, {0.75}]
-
-
-SAVERS = {
-    "w.pth": lambda value, path: torch.save(torch.tensor(value), path),
-    "w.safetensors": lambda value, path: save_file({"w": torch.tensor(value)}, path),
-    "w.txt": lambda value, path: path.write_text(str(value)),
-    "helper.py": lambda value, path: path.write_text(f"VALUE = {value}"),
-}
-
-
-@pytest.mark.parametrize(
-    ("file", "when_loaded", "when_called"),
-    [
-        ("w.txt", "float(open(os.environ['WEIGHTS']).read())", "w"),
-        ("w.safetensors", "safetensors.torch.load_file(os.environ['WEIGHTS'])['w']", "w"),
-        ("w.pth", "None", "torch.load(os.path.join(os.path.dirname(__file__), 'w.pth'))"),
-        ("helper.py", "__import__('helper').VALUE", "w"),
-    ],
-)
-def test_other_weights_are_scored_again(bench, data, tmp_path, monkeypatch, file, when_loaded, when_called):
-    monkeypatch.setenv("WEIGHTS", str(tmp_path / file))
-    bench.file.write_text(
-        "import os, torch, safetensors.torch\n"
-        f"def load():\n    print('loading')\n    w = {when_loaded}\n    unused = torch.nn.Linear(2, 2)\n"
-        f"    return lambda images: unused and [{when_called} for _ in images]\n"
-    )
-    for value in (0.25, 0.25, 0.75):
-        SAVERS[file](value, tmp_path / file)
-        bench(data)
-    assert scores(bench) == [{0.25}, {0.75}] and "loading" not in bench.done.out
 
 
 @pytest.mark.parametrize(
@@ -124,6 +80,7 @@ def test_a_faulty_function_stores_nothing(bench, data, source, message):
         (["--model=nowhere.py:load"], "no file nowhere.py"),
         (["--model", "default", "default", "--name=One"], "once for each --model"),
         (["--model=detectzoo:npr,threshold"], "KEY=VALUE"),
+        (["--model=default", "--model-version=1"], "once for each function or DetectZoo detector"),
     ],
 )
 def test_wrong_entries(bench, data, arguments, message):

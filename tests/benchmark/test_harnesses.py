@@ -58,9 +58,11 @@ class Redness(detectzoo.BaseDetector):
         super().__init__(threshold=threshold, **options)
     def predict(self, path):
         red, _, blue = np.mean(Image.open(path).convert("RGB"), axis=(0, 1))
-        return self._make_result(red - blue)
+        return self._make_result(sign * (red - blue))
 
-app(["run", "--data", data, "--output", output, "--model", "detectzoo:redness", "--test-on=ldm"], standalone_mode=False)
+for sign in (-1, 1):  # A weight that no hash of the detector would see.
+    app(["run", "--data", data, "--output", output, "--model=detectzoo:redness", "--test-on=ldm"],
+        standalone_mode=False)
 
 from pathlib import Path
 from find_benchmark.detectzoo.scoring import load_scorer
@@ -72,13 +74,11 @@ def refusal(name, **options):
     except UsageError as error:
         return str(error)
 
-red, weights, prints = Image.new("RGB", (8, 8), (10, 0, 0)), Path(output) / "weights.pth", set()
-for threshold, content in ((9, b"a"), (11, b"a"), (11, b"b")):
-    weights.write_bytes(content)
+red, weights = Image.new("RGB", (8, 8), (10, 0, 0)), Path(output) / "weights.pth"
+weights.write_bytes(b"a")
+for threshold in (9, 11):
     scorer = load_scorer("redness", "cpu", {"threshold": threshold, "checkpoint": str(weights)})
     assert (next(scorer.score_many([red])) > 0.5) == (threshold < 10)
-    prints.add(scorer.fingerprint)
-assert len(prints) == 3
 assert "no option 'treshold'. It has: checkpoint_path, threshold" in refusal("redness", treshold=1)
 assert "must be a number" in refusal("redness", threshold="high")
 assert "There is no file" in refusal("redness", checkpoint="missing.pth")

@@ -17,7 +17,12 @@ REDNESS = "image.resize((1, 1)).getpixel((0, 0))[0] / 255"
 
 
 class Bench:
-    """`bench(...)` runs the logging function, and returns how many images it was given."""
+    """`bench(...)` runs the logging function, and returns how many images it was given.
+
+    It names the function's `version`, unless that is None.
+    """
+
+    version = "1"
 
     def __init__(self, cli, folder):
         self.cli, self.out, self.file, self.log = cli, folder / "out", folder / "mine.py", folder / "calls"
@@ -29,7 +34,8 @@ class Bench:
     def __call__(self, data, *arguments, code=0):
         self.log.write_text("")
         tracks = [] if any("--track" in str(argument) for argument in arguments) else ["--track=raw"]
-        self.done = self.run(data, f"--model={self.file}:load", *tracks, *arguments)
+        version = [f"--model-version={self.version}"] if self.version else []
+        self.done = self.run(data, f"--model={self.file}:load", *version, *tracks, *arguments)
         assert self.done.code == code, self.done.err
         return len(self.log.read_text())
 

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -79,15 +79,13 @@ class Board:
 
 
 def build_boards(cells: Sequence[Cell]) -> list[Board]:
-    cells = _one_name_each(cells)
     title_of, names = titles(cells), _data_names(cells)
     groups: dict[tuple[Any, ...], list[Cell]] = defaultdict(list)
     for cell in cells:
         header = cell.header
         data = header.data_id, header.max_test_samples, header.test_part
-        groups[data, title_of[cell], header.detector.seed, header.detector.train_subset == POOLED, header.track].append(
-            cell
-        )
+        who = title_of[cell], header.detector.seed, header.detector.train_subset == POOLED
+        groups[data, *who, header.track].append(cell)
     # A matrix holds the protocol of each training subset. It is shown for SD 1.4, and where others trained on it alone.
     alone = {"sd14"} | {next(iter(own)) for group in groups.values() if len(own := _train_subsets(group)) == 1}
 
@@ -115,13 +113,6 @@ def build_boards(cells: Sequence[Cell]) -> list[Board]:
 
 def real_only(track: str) -> bool:
     return track in TRACKS and bool(TRACKS[track].grain)
-
-
-def _one_name_each(cells: Sequence[Cell]) -> list[Cell]:
-    """Undated results may know one subset under two names."""
-    names = {(cell.header.data_id, cell.header.subset_id): cell.header.test_subset for cell in cells}
-    updates = ({"test_subset": names[cell.header.data_id, cell.header.subset_id]} for cell in cells)
-    return [replace(c, header=c.header.model_copy(update=update)) for c, update in zip(cells, updates, strict=True)]
 
 
 def _data_names(cells: Sequence[Cell]) -> dict[str, str]:

@@ -100,10 +100,7 @@ class Cell:
     @classmethod
     def read(cls, result: Result) -> "Cell":
         header, columns = result.header, result.columns()
-        names = columns.contents
-        if not all(names):  # Version 1 of the score format has no hashes of content.
-            names = np.where(columns.shared, columns.ids, header.subset_id + columns.ids)
-        keys, kinds = _keys(tuple(names)), np.where(columns.labels == REAL, columns.kinds, "").astype(str)
+        keys, kinds = _keys(tuple(columns.contents)), np.where(columns.labels == REAL, columns.kinds, "").astype(str)
         images = ScoredImages(header.data_revision, keys, columns.labels, columns.scores, kinds)
         return cls(header, images, bool(columns.shared.any()))
 

@@ -20,7 +20,7 @@ for command in (run, table, compare, agreement, pack, leave_out, push, card, spe
 app.command("import")(import_scores)
 
 _LISTS = (
-    *("--model", "--name", "--trained-on", "--method"),
+    *("--model", "--name", "--trained-on", "--model-version", "--method"),
     *("--track", "--seed", "--train-on", "--test-on", "--epsilon", "--set"),
 )
 _SPEED_LISTS = ("--model", "--method", "--precision", "--set")

@@ -16,6 +16,13 @@ Models = Annotated[
 ]
 Names = Annotated[list[str] | None, typer.Option(help="Each --model's name in the tables, in the same order.")]
 TrainedOn = Annotated[list[str] | None, typer.Option(help=f"For each --model. {TRAINED_ON}")]
+ModelVersions = Annotated[
+    list[str] | None,
+    typer.Option(
+        help="For each function or DetectZoo detector: any text that you change whenever its code or weights change. "
+        "Its scores are then reused. Without it, each run scores it anew."
+    ),
+]
 Methods = Annotated[list[str] | None, typer.Option(help="Methods to train and test, by default as in their papers.")]
 RecipeName = Annotated[
     str | None,

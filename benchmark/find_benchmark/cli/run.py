@@ -30,6 +30,7 @@ def run(
     model: options.Models = None,
     name: options.Names = None,
     trained_on: options.TrainedOn = None,
+    model_version: options.ModelVersions = None,
     method: options.Methods = None,
     ablate: Annotated[
         Literal["noise", "epsilon"] | None,
@@ -86,7 +87,7 @@ def run(
     from find_hf.training import Hardware
 
     from ..analysis import ablations
-    from ..run.forecast import forecast
+    from ..run.forecast import Forecast
     from ..run.plan import Plan
     from ..run.runner import Evaluation
     from ..run.tracks import DEFAULT_TRACKS, get_track, get_tracks
@@ -103,7 +104,7 @@ def run(
     plan = Plan(
         tracks=get_tracks(tracks or DEFAULT_TRACKS),
         train_track=get_track(train_track),
-        models=_detector_options(model or [], name or [], trained_on or [], generated_label),
+        models=_detector_options(model or [], name or [], trained_on or [], model_version or [], generated_label),
         data=open_with_options(data, column, labels, real_images, streaming=streaming),
         variants=variants,
         train_on=["sd14"] if protocol == "sd14" else train_on or (),
@@ -118,7 +119,7 @@ def run(
     job = Evaluation(plan, output, Hardware(device, precision, micro_batch), batch_size)
     begin(plan)
     if dry_run:
-        print(forecast(job))
+        print(Forecast(job).text())
         return
     results = job.carry_out()
     if ablate == "epsilon" and not job.left_to_others and _prints():
@@ -153,9 +154,9 @@ def _prints() -> bool:
 
 
 def _detector_options(
-    models: list[str], names: list[str], trained_on: list[str], label: str | None
+    models: list[str], names: list[str], trained_on: list[str], versions: list[str], label: str | None
 ) -> list["DetectorOptions"]:
-    from ..run.detectors import DetectorOptions
+    from ..run.detectors import DetectorOptions, is_code
     from ..run.functions import is_function
 
     def by_position(option: str, values: list[str]) -> dict[int, str]:
@@ -164,9 +165,14 @@ def _detector_options(
             raise UsageError(f"Give {option} once for each --model, in the same order, or once for each function.")
         return dict(zip(range(len(models)) if len(values) == len(models) else functions, values, strict=False))
 
+    code = [at for at, model in enumerate(models) if is_code(model)]
+    if versions and len(versions) != len(code):
+        raise UsageError("Give --model-version once for each function or DetectZoo detector, in the same order.")
     named, subsets = by_position("--name", names), by_position("--trained-on", trained_on)
+    version = dict(zip(code, versions, strict=False))
     return [
-        DetectorOptions(model, named.get(at, "").strip(), subsets.get(at), label) for at, model in enumerate(models)
+        DetectorOptions(model, named.get(at, "").strip(), subsets.get(at), label, version.get(at, "").strip())
+        for at, model in enumerate(models)
     ]
 
 

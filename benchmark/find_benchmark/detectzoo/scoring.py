@@ -1,16 +1,11 @@
 """DetectZoo's image detectors in our runs."""
 
-import hashlib
-import inspect
-import json
 import math
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-import torch
 from PIL import Image
 
 from find_hf.errors import ImageError, UsageError
@@ -22,15 +17,14 @@ from .loading import load_detector
 
 def load_scorer(name: str, device: str, options: Mapping[str, Any]) -> "ZooScorer":
     """`options` are arguments of the detector's constructor, such as `threshold`."""
-    return ZooScorer(load_detector(name, device, options), options)
+    return ZooScorer(load_detector(name, device, options))
 
 
 class ZooScorer:
     """One of DetectZoo's image detectors in our runs, with its own threshold moved to 0.5."""
 
-    def __init__(self, detector: Any, options: Mapping[str, Any]) -> None:
+    def __init__(self, detector: Any) -> None:
         self.detector = detector
-        self.fingerprint = _fingerprint(detector, options)
 
     def score_many(self, images: Iterable[LazySource]) -> Iterator[float | ImageError]:
         with tempfile.TemporaryDirectory() as folder:
@@ -63,24 +57,3 @@ def _as_file(source: LazySource, folder: Path) -> Path:
     path = folder / f"image.{suffix}"
     path.write_bytes(stored if isinstance(stored, bytes) else Path(stored).read_bytes())
     return path
-
-
-def _fingerprint(detector: Any, options: Mapping[str, Any]) -> str:
-    """DetectZoo has no revisions, so this hashes its version and the detector's code, settings and weights."""
-    digest = hashlib.sha256(version("detectzoo").encode())
-    if source := getattr(inspect.getmodule(type(detector)), "__file__", None):
-        digest.update(Path(source).read_bytes())
-    for name, value in sorted(vars(detector).items()):
-        if isinstance(value, bool | int | float):
-            digest.update(f"{name}={value}".encode())
-        elif isinstance(value, torch.nn.Module):
-            for tensor in value.state_dict().values():
-                digest.update(tensor.detach().cpu().flatten().contiguous().view(torch.uint8).numpy().tobytes())
-    for name, value in sorted(options.items()):
-        digest.update(json.dumps([name, value]).encode())
-        if name.startswith("checkpoint"):
-            path = Path(str(value)).expanduser()
-            for file in filter(Path.is_file, [path, *sorted(path.glob("*"))]):
-                with file.open("rb") as weights:
-                    digest.update(hashlib.file_digest(weights, "sha256").digest())
-    return digest.hexdigest()

@@ -11,6 +11,7 @@ from ..analysis.cells import Cell
 from ..analysis.measurements import Measurement
 from ..analysis.published import PUBLISHED
 from ..analysis.statistics import METRICS, UNKNOWN, Estimate
+from ..run.header import OUTDATED
 from ..run.tracks import TRACKS
 from .focus import Focus
 from .wording import trained_on
@@ -20,7 +21,8 @@ def cell_record(cell: Cell) -> dict[str, Any]:
     header, detector = cell.header, cell.header.detector
     figures = {name + end: cell.metrics[name + end] for name in METRICS for end in ("", "_low", "_high")}
     return {
-        **detector.model_dump(include={"name", "kind", "recipe", "train_subset", "train_track", "seed"}),
+        "detector": f"{detector.name} ({OUTDATED})" if detector.outdated else detector.name,
+        **detector.model_dump(include={"kind", "recipe", "train_subset", "train_track", "seed"}),
         **header.model_dump(include={"test_subset", "track"}),
         "leaky": header.track in TRACKS and TRACKS[header.track].leaky,
         **_in_percent(figures),

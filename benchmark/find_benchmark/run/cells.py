@@ -14,9 +14,8 @@ from pydantic import ValidationError
 from tqdm import tqdm
 
 from find_hf.data import ImageSet
-from find_hf.data.imageset import Row
 from find_hf.errors import ImageError, UsageError
-from find_hf.images import open_image, peek
+from find_hf.images import open_image
 
 from .results import Header, ImageScore, Result
 from .runnable import RunnableDetector
@@ -34,7 +33,7 @@ def score_cell(
     """The cell's rows. Scores come from `stored` results, then from what a killed run left, then from the detector."""
     state, rows = PartialState(), unscored_rows(test.images)
     if state.is_main_process:
-        known = _by_image(_left_behind(unfinished)) | reusable_scores(test, header, stored)
+        known = _by_image(_left_behind(unfinished)) | reusable_scores(header, stored)
         for row in rows:
             row.score = runnable.given.get(row.id, known.get((row.label, row.content)))
     (missing,) = broadcast_object_list([[at for at, row in enumerate(rows) if row.score is None]])
@@ -65,23 +64,10 @@ def unscored_rows(images: ImageSet) -> list[ImageScore]:
     ]
 
 
-def reusable_scores(test: TestSet, header: Header, stored: Iterable[Result]) -> dict[tuple[int, str], float]:
+def reusable_scores(header: Header, stored: Iterable[Result]) -> dict[tuple[int, str], float]:
     """What the same weights gave on the same track, by label and hash. An error is never reused."""
-    known: dict[tuple[int, str], float] = {}
-    for result in stored:
-        own = result.header
-        if _conditions(own) != _conditions(header) or not result.is_whole():
-            continue
-        if own.format_version > 1:
-            rows = list(result.rows())
-        elif own.listing == header.listing:
-            # Version 1 scored the pixels under transparency.
-            same = zip(unscored_rows(test.images), result.rows(), map(_is_opaque, test.images), strict=True)
-            rows = [row.model_copy(update={"score": old.score if opaque else None}) for row, old, opaque in same]
-        else:
-            continue
-        known |= _by_image(rows)
-    return known
+    same = (result for result in stored if _conditions(result.header) == _conditions(header) and result.is_whole())
+    return _by_image(row for result in same for row in result.rows())
 
 
 def _conditions(header: Header) -> tuple[object, ...]:
@@ -90,14 +76,6 @@ def _conditions(header: Header) -> tuple[object, ...]:
 
 def _by_image(rows: Iterable[ImageScore]) -> dict[tuple[int, str], float]:
     return {(row.label, row.content): row.score for row in rows if row.score is not None}
-
-
-def _is_opaque(row: Row) -> bool:
-    try:
-        with peek(row["image"]) as image:
-            return not image.has_transparency_data
-    except ImageError:
-        return False
 
 
 def _left_behind(path: Path) -> Iterator[ImageScore]:

@@ -1,10 +1,11 @@
 """The detectors of a run: finished models, functions, DetectZoo's, and the models that it has trained."""
 
+import hashlib
 import json
 import logging
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
@@ -20,7 +21,7 @@ from find_hf.training.job import without_folders
 
 from .functions import is_function, loaded_function, split_function
 from .header import POOLED, DetectorInfo
-from .runnable import RunnableDetector
+from .runnable import RunnableDetector, Scorer
 
 logger = logging.getLogger(__name__)
 
@@ -35,6 +36,7 @@ class DetectorOptions:
     name: str | None = None
     trained_on: str | None = None
     generated_label: str | None = None
+    version: str = ""
 
     def check(self) -> None:
         """A mistyped path should stop the run now, not after the detectors before it."""
@@ -46,21 +48,26 @@ class DetectorOptions:
             resolve_model(self.model)
 
 
+def is_code(model: str) -> bool:
+    return model.startswith(ZOO_PREFIX) or is_function(model)
+
+
 @contextmanager
 def open_detector(
-    options: DetectorOptions, data: Catalog, hardware: Hardware, batch_size: int | None
+    options: DetectorOptions, data: Catalog, hardware: Hardware, batch_size: int | None, run_started: str
 ) -> Iterator[RunnableDetector]:
-    if options.model.startswith(ZOO_PREFIX):
-        yield declared(_from_zoo(options.model, hardware.device), options.name, options.trained_on, data)
-    elif is_function(options.model):
-        with loaded_function(options.model, batch_size) as (scorer, fingerprint):
-            name = printable(split_function(options.model)[0].stem)
-            detector = DetectorInfo(name=name, kind="model", source="function", weights_sha256=fingerprint)
-            yield declared(RunnableDetector(detector, "own", lambda _: scorer), options.name, options.trained_on, data)
-    else:
-        runnable = from_stored(
-            resolve_model(options.model), hardware, batch_size, generated_label=options.generated_label
-        )
+    model = options.model
+    lifetime = {"version": printable(options.version)} if options.version else {"run_started": run_started}
+    with ExitStack() as stack:
+        if model.startswith(ZOO_PREFIX):
+            runnable = _from_zoo(model, hardware.device, lifetime)
+        elif is_function(model):
+            file, function = split_function(model)
+            load = cache(lambda: stack.enter_context(loaded_function(model, batch_size)))
+            code = [str(file.resolve()), function, file.read_bytes().hex() if options.version else ""]
+            runnable = _from_code(printable(file.stem), "function", code, load, lifetime)
+        else:
+            runnable = from_stored(resolve_model(model), hardware, batch_size, generated_label=options.generated_label)
         yield declared(runnable, options.name, options.trained_on, data)
 
 
@@ -98,7 +105,9 @@ def declared(runnable: RunnableDetector, name: str | None, trained_on: str | Non
             generators = () if subset == POOLED else (subset,)
             changes |= {"kind": "method", "train_subset": subset, "train_data": data.name}
         else:
-            logger.warning("%s has no subset %r, so this detector stands with the finished models.", data.name, subset)
+            logger.warning(
+                "%s has no subset %r, so this detector is listed with the finished models.", data.name, subset
+            )
             generators = ()
             changes |= {"train_subset": "", "train_data": printable(trained_on)}
         changes["train_generators"] = generators
@@ -114,15 +123,21 @@ def _load(model: StoredModel, hardware: Hardware, batch_size: int | None, label:
     return detector
 
 
-def _from_zoo(model: str, device: str) -> RunnableDetector:
+def _from_code(
+    name: str, source: Any, code: object, load: Callable[[], Scorer], lifetime: dict[str, Any]
+) -> RunnableDetector:
+    sha256 = hashlib.sha256(json.dumps(code).encode()).hexdigest()
+    info = DetectorInfo(name=name, kind="model", source=source, weights_sha256=sha256, **lifetime)
+    return RunnableDetector(info, "own", lambda _: load())
+
+
+def _from_zoo(model: str, device: str, lifetime: dict[str, Any]) -> RunnableDetector:
     from ..detectzoo.scoring import load_scorer  # It needs an extra.
 
     name, options = _zoo_options(model)
-    scorer = load_scorer(name, device, options)
     shown = (f"{key}={Path(value).name if isinstance(value, str) else value}" for key, value in options.items())
-    title = ",".join([ZOO_PREFIX + name, *shown])
-    detector = DetectorInfo(name=title, kind="model", source="detectzoo", weights_sha256=scorer.fingerprint)
-    return RunnableDetector(detector, "own", lambda _: scorer)
+    load = cache(partial(load_scorer, name, device, options))
+    return _from_code(",".join([ZOO_PREFIX + name, *shown]), "detectzoo", [name, options], load, lifetime)
 
 
 def _zoo_options(model: str) -> tuple[str, dict[str, Any]]:

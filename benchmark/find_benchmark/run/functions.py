@@ -1,7 +1,10 @@
 """A plain function as a detector: `FILE.py:FUNCTION` returns a callable from RGB images to their scores."""
 
 import importlib
+import os
+import site
 import sys
+import sysconfig
 import traceback
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, redirect_stdout
@@ -18,12 +21,11 @@ from find_hf.images import open_image
 from find_hf.scoring.detector import LazySource
 from find_hf.seeding import seeded
 
-from .fingerprint import Watch
-
 BATCH_SIZE = 16
 # A batch ends early at this many pixels, so that very large photographs come one at a time.
 _BATCH_PIXELS = 30_000_000
 _MODULE = "find_bench_detector"
+_LIBRARIES = (*map(sysconfig.get_path, ("stdlib", "platstdlib")), *site.getsitepackages(), site.getusersitepackages())
 
 
 def is_function(model: str) -> bool:
@@ -74,17 +76,18 @@ def _plain(value: Any) -> Any:
 
 
 @contextmanager
-def loaded_function(model: str, batch_size: int | None) -> Iterator[tuple[FunctionScorer, str]]:
-    """The scorer, and a hash of its code and weights. Modules beside the file can be imported inside the block."""
+def loaded_function(model: str, batch_size: int | None) -> Iterator[FunctionScorer]:
+    """Modules beside the file can be imported inside the block."""
     file, function = split_function(model)
-    module, watch = ModuleType(_MODULE), Watch(file)
+    module, imported, writes_bytecode = ModuleType(_MODULE), set(sys.modules), sys.dont_write_bytecode
     module.__file__ = str(file)
     sys.modules[_MODULE] = module
     sys.path.insert(0, str(file.parent))
+    sys.dont_write_bytecode = True  # Python misses an edit made in the same second as the cached copy.
     importlib.invalidate_caches()
     try:
         # Seeded, so that weights which the checkpoint does not set are the same at each load.
-        with watch.recording(), seeded(0), _users_code(model):
+        with seeded(0), _users_code(model):
             exec(compile(file.read_bytes(), file, "exec"), vars(module))
             load = getattr(module, function, None)
             score = load() if callable(load) else None
@@ -92,12 +95,19 @@ def loaded_function(model: str, batch_size: int | None) -> Iterator[tuple[Functi
             raise UsageError(f"{file.name} has no function called {function}.")
         if not callable(score):
             raise UsageError(f"{model} must return a callable that takes a list of images and returns their scores.")
-        yield FunctionScorer(model, score, batch_size), watch.fingerprint(function)
+        yield FunctionScorer(model, score, batch_size)
     finally:
         sys.path.remove(str(file.parent))
+        sys.dont_write_bytecode = writes_bytecode
         # The next function's `model.py` may be another file.
-        for name in [_MODULE, *watch.own_modules()]:
+        for name in [_MODULE, *filter(_is_the_users, set(sys.modules) - imported)]:
             sys.modules.pop(name, None)
+
+
+def _is_the_users(module: str) -> bool:
+    file = getattr(sys.modules[module], "__dict__", {}).get("__file__")
+    ours = module.partition(".")[0] in ("find_hf", "find_baselines", "find_benchmark")
+    return not ours and isinstance(file, str) and os.path.isabs(file) and not file.startswith(_LIBRARIES)
 
 
 def split_function(model: str) -> tuple[Path, str]:

@@ -8,10 +8,11 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 SCORES_FOLDER = "scores"
 # The `train_subset` of a method that trained once, on all subsets together.
 POOLED = "all"
+OUTDATED = "earlier run"
 
 
 def digest(value: Any) -> str:
@@ -39,8 +40,12 @@ class DetectorInfo(BaseModel):
     """A detector with fixed weights.
 
     A `method` trained on `train_subset` of the data that it is tested on: the run trained it, or the user says so.
-    A `model` came finished. `weights_sha256` covers a function's code too, and for imported scores it is their hash.
-    `train_data` and `train_generators` name what it trained on, and are empty where that is unknown.
+    A `model` came finished. `train_data` and `train_generators` name what it trained on, where that is known.
+    For imported scores, `weights_sha256` is their hash.
+
+    No hash can cover all that a function or one of DetectZoo's detectors loads. Its `weights_sha256` says only which
+    code was named, and its scores hold for the user's `version`, or else for the one run that began at `run_started`.
+    `outdated` is set on reading, where a later run scored a detector of the same name.
     """
 
     model_config = ConfigDict(frozen=True, validate_by_name=True, serialize_by_alias=True)
@@ -58,13 +63,17 @@ class DetectorInfo(BaseModel):
     generated_label: str | None = None
     reconstruction_model: str = ""
     training_record: dict[str, Any] | None = _stored_as("provenance", default=None)
+    version: str = ""
+    run_started: str = ""
+    outdated: bool = Field(default=False, exclude=True)
 
     @property
     def title(self) -> str:
         trained_on = f"trained on {self.train_track}" if self.train_track not in ("", "raw") else ""
         own = [self.recipe, trained_on] if self.kind == "method" else []
         imported = "imported" if self.source == "imported" else ""
-        details = ", ".join(filter(None, [*own, self.reconstruction_model.partition("@")[0], imported]))
+        age = OUTDATED if self.outdated else self.version and f"version {self.version}"
+        details = ", ".join(filter(None, [*own, self.reconstruction_model.partition("@")[0], imported, age]))
         return f"{self.name} ({details})" if details else self.name
 
     @property
@@ -75,7 +84,8 @@ class DetectorInfo(BaseModel):
     @property
     def scorer(self) -> str:
         """Equal for detectors that give the same scores, whatever they are called."""
-        return digest([self.weights_sha256, self.generated_label, self.reconstruction_model.partition("@")[2]])
+        weights = self.weights_sha256 + self.version + self.run_started
+        return digest([weights, self.generated_label, self.reconstruction_model.partition("@")[2]])
 
 
 class Header(BaseModel):
@@ -110,35 +120,21 @@ class Header(BaseModel):
     created: str = ""
 
     @property
+    def test(self) -> tuple[Any, ...]:
+        """Which images were scored, and how."""
+        images = self.data_id, self.subset_id, self.data_revision, self.max_test_samples, self.test_part
+        return *images, self.track, self.precision
+
+    @property
     def key(self) -> str:
         """Equal keys mean the same cell of the same row, wherever it was measured and whatever its data is called."""
         detector = self.detector
         trained_on = detector.train_subset if detector.kind == "method" else ""
         # A board has one control, whichever training files were at hand to fit it.
         scorer = "" if detector.kind == "control" else detector.scorer
-        who = [detector.name, detector.kind, scorer, trained_on, detector.seed]
-        images = [self.data_id, self.subset_id, self.data_revision, self.max_test_samples, self.test_part]
-        return digest([*who, *images, self.track, self.precision])
+        return digest([detector.name, detector.kind, scorer, trained_on, detector.seed, *self.test])
 
     def file_name(self, suffix: str) -> Path:
         trained_on = [self.detector.train_subset] if self.detector.kind == "method" else []
         parts = [*map(slug, [*trained_on, self.test_subset, self.track]), suffix]
         return Path(SCORES_FOLDER, slug(self.detector.name), "_".join(parts) + ".jsonl")
-
-
-def from_version_1(fields: dict[str, Any]) -> dict[str, Any]:
-    """Version 1 told data sets apart by name, and called no test official unless the training was too."""
-    detector = fields["entrant"]
-    record = detector.get("provenance") or {}
-    known = {
-        "source": "detectzoo" if detector["detector"].startswith("detectzoo:") else "weights",
-        "train_data": record.get("data", ""),
-        "train_generators": record.get("generators", ()),
-    }
-    return fields | {
-        "entrant": detector | known,
-        "data_id": digest(fields["data"]),
-        "subset_id": fields["data_revision"],
-        "listing": fields["data_revision"],
-        "official": is_official(fields["test_subset"], fields["images"] / 2, fields["images"] / 2),
-    }

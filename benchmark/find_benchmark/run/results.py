@@ -2,15 +2,14 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
-
-import pyarrow as pa
 
 from find_hf.errors import UsageError
 
+from . import reruns, version_1
 from .header import SCORES_FOLDER, DetectorInfo, Header, digest, slug
-from .score_files import Columns, ImageScore, Result, read_file, write_result
+from .image_scores import Columns, ImageScore, Result
+from .score_files import read_file, write_result
 
 __all__ = [
     "SCORES_FOLDER",
@@ -58,32 +57,13 @@ def files_in(source: Path) -> list[Path]:
 def combine(results: Iterable[Result]) -> list[Result]:
     """One result for each cell, with the newest names of its data and subset, and of what its detector trained on.
 
-    Of two for the same cell the first is kept, unless it is of version 1 or names outdated training data.
+    Of two for the same cell the first is kept, unless it names training data that was corrected since.
     """
     cells: dict[str, Result] = {}
-    named = _with_newest_names(_with_newest_training(list(_by_content(list(results)))))
-    for result in sorted(named, key=lambda result: result.header.format_version == 1):
+    current = reruns.without_replaced(version_1.joined_to_later(list(results)))
+    for result in _with_newest_names(_with_newest_training(reruns.marked(current))):
         cells.setdefault(result.header.key, result)
     return list(cells.values())
-
-
-def _by_content(results: list[Result]) -> Iterator[Result]:
-    """Version 1 has no hashes of content. Its results take them from a later result on the very same files."""
-    later = {result.header.listing: result for result in reversed(results) if result.header.format_version > 1}
-    for result in results:
-        header = result.header
-        if header.data_revision == header.listing and (known := later.get(header.listing)):
-            hashes = known.header.model_dump(include={"data_id", "subset_id", "data_revision"})
-            yield Result(result.path, header.model_copy(update=hashes), partial(_with_scores, known, result))
-        else:
-            yield result
-
-
-def _with_scores(images: Result, scores: Result) -> pa.Table:
-    table, own = images.table(), scores.table()
-    for name in ("score", "error"):
-        table = table.set_column(table.schema.get_field_index(name), name, own[name])
-    return table
 
 
 def _with_newest_training(results: list[Result]) -> list[Result]:
@@ -110,10 +90,9 @@ def _with_newest_training(results: list[Result]) -> list[Result]:
 
 def _with_newest_names(results: list[Result]) -> Iterator[Result]:
     headers = sorted((result.header for result in results), key=lambda header: header.created)
-    dated = [header for header in headers if header.created]
-    data = {header.data_id: header.data for header in dated}
-    subsets = {(header.data_id, header.subset_id): header.test_subset for header in dated}
-    renamed = {(h.data_id, h.test_subset): subsets.get((h.data_id, h.subset_id), h.test_subset) for h in headers}
+    data = {header.data_id: header.data for header in headers if header.created}
+    subsets = {(header.data_id, header.subset_id): header.test_subset for header in headers}
+    renamed = {(h.data_id, h.test_subset): subsets[h.data_id, h.subset_id] for h in headers}
     for result in results:
         header, detector = result.header, result.header.detector
         if detector.kind == "method" and (name := renamed.get((header.data_id, detector.train_subset))):
@@ -121,6 +100,6 @@ def _with_newest_names(results: list[Result]) -> Iterator[Result]:
         names = {
             "detector": detector,
             "data": data.get(header.data_id, header.data),
-            "test_subset": subsets.get((header.data_id, header.subset_id), header.test_subset),
+            "test_subset": subsets[header.data_id, header.subset_id],
         }
         yield replace(result, header=header.model_copy(update=names))

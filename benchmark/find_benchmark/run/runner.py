@@ -3,10 +3,12 @@
 import logging
 import platform
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import cache, cached_property
 from importlib.metadata import version
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import torch
@@ -20,7 +22,7 @@ from find_hf.training import Hardware, train
 
 from .cells import score_cell
 from .control import control
-from .detectors import from_stored, open_detector
+from .detectors import DetectorOptions, from_stored, open_detector
 from .folder import OutputFolder
 from .plan import Plan
 from .results import Header, Result
@@ -55,7 +57,7 @@ class Evaluation:
         for runnable in imports:
             self._score(runnable)
         for options in plan.detectors:
-            with open_detector(options, plan.data, self.scoring, self.batch_size) as runnable:
+            with self.open(options) as runnable:
                 self._score(runnable)
         for training in plan.trainings:
             if model := self._train(training):
@@ -66,7 +68,16 @@ class Evaluation:
             logger.info(
                 "Left to other jobs: %d pieces of work. If one stops early, repeat this command.", self.left_to_others
             )
-        return list(self.folder.finished(self._headers).values())
+        if self.state.is_main_process:
+            self.folder.delete_replaced()
+        return self.folder.shown_for(self._headers)
+
+    def open(self, options: DetectorOptions) -> AbstractContextManager[RunnableDetector]:
+        return open_detector(options, self.plan.data, self.scoring, self.batch_size, self._started)
+
+    @cached_property
+    def _started(self) -> str:
+        return str(broadcast_object_list([self.folder.start_time()])[0])
 
     def trained(self, training: Training, model: Path) -> RunnableDetector:
         job = training.job(self.plan.data)
@@ -101,14 +112,16 @@ class Evaluation:
                 self._score_group(runnable, tests, group)
 
     def _score_group(self, runnable: RunnableDetector, tests: Sequence[TestSet], headers: Sequence[Header]) -> None:
-        with self.folder.claim(sorted(header.key for header in headers)) as scratch:
+        # What holds for one run alone is neither shared with other jobs nor resumed.
+        alone = bool(runnable.info.run_started)
+        with TemporaryDirectory() if alone else self.folder.claim(sorted(h.key for h in headers)) as scratch:
             if not scratch:
                 self.left_to_others += 1
                 return
-            finished, unfinished = self._finished(headers), scratch / "scores.unfinished"
+            finished, unfinished = self._finished(headers), Path(scratch, "scores.unfinished")
             for test, header in zip(tests, headers, strict=True):
                 if header.key not in finished:
-                    rows = score_cell(runnable, test, header, self.folder.stored(), unfinished)
+                    rows = score_cell(runnable, test, header, self.folder.reusable(test), unfinished)
                     if self.state.is_main_process:
                         self.folder.write(header.model_copy(update=self._machine(runnable)), rows)
             if self.state.is_main_process:

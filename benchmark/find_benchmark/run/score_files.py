@@ -5,84 +5,25 @@ with the rows of many results, each of which has its header in its first row.
 """
 
 import json
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
 from functools import cache, partial
 from pathlib import Path
-from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.json
 import pyarrow.parquet as pq
-from pydantic import BaseModel, Field
 
 from find_hf.disk.atomic import replacing
 from find_hf.errors import UsageError
 
-from .header import FORMAT_VERSION, Header, from_version_1
+from . import version_1
+from .header import FORMAT_VERSION, Header
+from .image_scores import TEXTS, Result
 
-_TEXTS = ("id", "content", "generator", "kind", "group", "error")
 _SCHEMA = pa.schema(
-    {"label": pa.int8(), "score": pa.float64(), "shared": pa.bool_(), **dict.fromkeys(_TEXTS, pa.string())}
+    {"label": pa.int8(), "score": pa.float64(), "shared": pa.bool_(), **dict.fromkeys(TEXTS, pa.string())}
 )
-
-
-class ImageScore(BaseModel):
-    """`content` is the image's hash. A `shared` image is from a pool of real ones that other subsets have too."""
-
-    id: str
-    label: Literal[0, 1]
-    score: Annotated[float, Field(ge=0, le=1)] | None = None
-    error: str | None = None
-    content: str = ""
-    generator: str = ""
-    kind: str = ""
-    group: str = ""
-    shared: bool = False
-
-    def line(self) -> str:
-        return self.model_dump_json(exclude_defaults=True) + "\n"
-
-
-class Columns(NamedTuple):
-    """A result's rows as arrays. An unscored image has the score NaN, and unknown text is empty."""
-
-    labels: np.ndarray
-    scores: np.ndarray
-    shared: np.ndarray
-    ids: np.ndarray
-    contents: np.ndarray
-    generators: np.ndarray
-    kinds: np.ndarray
-    groups: np.ndarray
-
-
-@dataclass(frozen=True)
-class Result:
-    """One detector's scores on one subset and track. `table` reads them, and raises `UsageError` on damage."""
-
-    path: Path
-    header: Header
-    table: Callable[[], pa.Table] = field(compare=False, repr=False)
-
-    def rows(self) -> Iterator[ImageScore]:
-        for row in self.table().to_pylist():
-            yield ImageScore(**{name: value for name, value in row.items() if value is not None})
-
-    def columns(self) -> Columns:
-        """Results with the same `data_revision` give the same images in the same order."""
-        table = self.table().sort_by("content")
-        texts = (table[name].fill_null("").to_numpy() for name in _TEXTS[:-1])
-        shared = table["shared"].fill_null(False).to_numpy()
-        return Columns(table["label"].to_numpy().astype(int), table["score"].to_numpy(), shared, *texts)
-
-    def is_whole(self) -> bool:
-        try:
-            self.table()
-        except UsageError:
-            return False
-        return True
 
 
 def write_result(path: Path, header: Header, lines: Iterable[str]) -> Result:
@@ -107,8 +48,11 @@ def write_packed(path: Path, results: Sequence[Result]) -> None:
 def read_file(path: Path) -> list[Result]:
     """The results in a file of either form. Their scores are read when they are asked for."""
     if path.suffix != ".parquet":
-        with path.open("rb") as file:
-            header = _header(path, file.readline())
+        try:
+            with path.open("rb") as file:
+                header = _header(path, file.readline())
+        except FileNotFoundError:  # Another job has just replaced it.
+            return []
         return [Result(path, header, partial(_read_lines, path, header))]
     column = _read_packed(path, ["header"])["header"]
     whole = cache(partial(_read_packed, path, _SCHEMA.names))
@@ -125,7 +69,7 @@ def _header(path: Path, text: str | bytes) -> Header:
     try:
         fields = json.loads(text)
         if fields["format_version"] <= FORMAT_VERSION:
-            return Header.model_validate(fields if "data_id" in fields else from_version_1(fields))
+            return Header.model_validate(version_1.migrated_header(fields))
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise UsageError(f"{path} is not a score file. Move it away and rerun.") from error
     raise UsageError(f"{path} has format version {fields['format_version']}. Upgrade find-hf to read it.")
@@ -133,18 +77,18 @@ def _header(path: Path, text: str | bytes) -> Header:
 
 def _read_packed(path: Path, columns: list[str]) -> pa.Table:
     try:
-        return pq.read_table(path, columns=columns, read_dictionary=_TEXTS, page_checksum_verification=True)
+        return pq.read_table(path, columns=columns, read_dictionary=TEXTS, page_checksum_verification=True)
     except (pa.ArrowException, OSError) as error:
         raise UsageError(f"{path} is not a file of packed scores, or is damaged.") from error
 
 
 def _read_lines(path: Path, header: Header) -> pa.Table:
     options = pyarrow.json.ParseOptions(explicit_schema=_SCHEMA, unexpected_field_behavior="ignore")
-    with path.open("rb") as file:
-        file.readline()
-        lines = file.read()
     try:
+        lines = path.read_bytes().partition(b"\n")[2]
         table = pyarrow.json.read_json(pa.BufferReader(lines), parse_options=options) if lines else None
+    except FileNotFoundError as error:
+        raise UsageError(f"{path} was deleted while it was being read. Repeat the command.") from error
     except pa.ArrowInvalid as error:
         raise UsageError(f"A line of {path} is not a score. Delete the file and rerun.") from error
     return _checked(path, header, _SCHEMA.empty_table() if table is None else table)

@@ -1,0 +1,78 @@
+"""A result in memory: a header, and a score for each image."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Literal, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from pydantic import BaseModel, Field
+
+from find_hf.errors import UsageError
+
+from .header import Header
+
+TEXTS = ("id", "content", "generator", "kind", "group", "error")
+
+
+class ImageScore(BaseModel):
+    """`content` is the image's hash. A `shared` image is from a pool of real ones that other subsets have too."""
+
+    id: str
+    label: Literal[0, 1]
+    score: Annotated[float, Field(ge=0, le=1)] | None = None
+    error: str | None = None
+    content: str = ""
+    generator: str = ""
+    kind: str = ""
+    group: str = ""
+    shared: bool = False
+
+    def line(self) -> str:
+        return self.model_dump_json(exclude_defaults=True) + "\n"
+
+
+class Columns(NamedTuple):
+    """A result's rows as arrays. An unscored image has the score NaN, and unknown text is empty.
+
+    `contents` tell the images apart: by their hashes, or where none were stored, by their names.
+    """
+
+    labels: np.ndarray
+    scores: np.ndarray
+    shared: np.ndarray
+    ids: np.ndarray
+    contents: np.ndarray
+    generators: np.ndarray
+    kinds: np.ndarray
+    groups: np.ndarray
+
+
+@dataclass(frozen=True)
+class Result:
+    """One detector's scores on one subset and track. `table` reads them, and raises `UsageError` on damage."""
+
+    path: Path
+    header: Header
+    table: Callable[[], pa.Table] = field(compare=False, repr=False)
+
+    def rows(self) -> Iterator[ImageScore]:
+        for row in self.table().to_pylist():
+            yield ImageScore(**{name: value for name, value in row.items() if value is not None})
+
+    def columns(self) -> Columns:
+        """Results with the same `data_revision` give the same images in the same order."""
+        table = self.table().sort_by("content")
+        ids, contents, *texts = (table[name].fill_null("").to_numpy() for name in TEXTS[:-1])
+        shared = table["shared"].fill_null(False).to_numpy()
+        if not all(contents):
+            contents = np.where(shared, ids, self.header.subset_id + ids)
+        return Columns(table["label"].to_numpy().astype(int), table["score"].to_numpy(), shared, ids, contents, *texts)
+
+    def is_whole(self) -> bool:
+        try:
+            self.table()
+        except UsageError:
+            return False
+        return True
