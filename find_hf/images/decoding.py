@@ -12,7 +12,7 @@ from ..model.pixels_find import to_rgb
 from .boxes import crop_box
 from .formats import DECODERS, HEAD, check_size, format_of, why_no_image
 from .inputs import ImageSource, faults_of_the_file, stored_source
-from .stripping import STRIPPERS, ZEROS, Stripped
+from .stripping import STRIPPERS, ZEROS, Stripped, check_metadata
 
 # What a JPEG decoder makes of blocks whose data ends early.
 _FILLER = (128, (128, 128, 128), (127, 127, 127, 127))
@@ -68,8 +68,9 @@ def _may_be_filled_in(jpeg: Image.Image, file: IO[bytes]) -> bool:
 
 
 def _open(file: IO[bytes], format: str) -> Image.Image:
-    file.seek(0)
     with faults_of_the_file(f"read the {format} header"):
+        check_metadata(file, format)
+        file.seek(0)
         image = DECODERS[format].open(file)
     check_size(*image.size)
     return image

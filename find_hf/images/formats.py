@@ -11,7 +11,6 @@ from collections.abc import Callable
 from typing import IO, Any, NamedTuple
 
 import pillow_heif
-import pylibjxl
 from PIL import (
     AvifImagePlugin,
     BmpImagePlugin,
@@ -95,15 +94,21 @@ class _JpegXl(ImageFile.ImageFile):
     format = "JXL"
 
     def _open(self) -> None:
+        try:
+            import pylibjxl
+        except ImportError:
+            raise ImageError(
+                "JPEG XL needs the package pylibjxl, which is missing here; install it, or convert the file to PNG"
+            ) from None
         assert self.fp
-        self._data = self.fp.read()
+        self._data, self._decode = self.fp.read(), pylibjxl.decode
         header = pylibjxl.probe(self._data)
         self._size = header["width"], header["height"]
         self._mode = ("L" if header["color_channels"] == 1 else "RGB") + "A" * header["has_alpha"]
 
     def load(self) -> Any:
         if self._im is None:
-            self.im = Image.fromarray(pylibjxl.decode(self._data)).im
+            self.im = Image.fromarray(self._decode(self._data)).im
         return Image.Image.load(self)
 
 

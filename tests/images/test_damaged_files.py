@@ -4,21 +4,25 @@ import errno
 import io
 import os
 import struct
+import sys
 import threading
+import tomllib
 import warnings
 import zlib
+from pathlib import Path
 
 import numpy as np
-import pylibjxl
 import pytest
 import torch
 from helpers import picture, python
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image, ImageFile
+from packaging.requirements import Requirement
+from PIL import Image, ImageFile, PngImagePlugin
 
 from find_hf.errors import ImageError
 from find_hf.images import FORMATS, encode, open_image, peek
+from find_hf.images.chunks import jpeg_chunks
 from find_hf.images.walking import walk_images
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -130,6 +134,7 @@ def test_an_avif_is_cropped_and_then_turned_as_in_a_viewer():
 
 
 def test_jpeg_xl():
+    pylibjxl = pytest.importorskip("pylibjxl", reason="it has no wheel for this platform")
     assert np.array_equal(open_image(pylibjxl.encode(np.array(NOISY), lossless=True)), NOISY)
     assert open_image(pylibjxl.jpeg_to_jxl(JPEG)).size == (48, 64)
     hidden = np.dstack([NOISY, np.zeros((48, 64), np.uint8)])
@@ -137,6 +142,54 @@ def test_jpeg_xl():
     assert open_image(data).getcolors() == [(48 * 64, (255,) * 3)]
     with pytest.raises(ImageError, match="JXL"):
         open_image(data[:-900])
+
+
+def test_without_its_decoder_only_jpeg_xl_is_refused(monkeypatch):
+    monkeypatch.setitem(sys.modules, "pylibjxl", None)
+    with pytest.raises(ImageError, match="JPEG XL needs the package pylibjxl"):
+        open_image(b"\xff\x0a" + bytes(99))
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
+    (marker,) = (one.marker for one in map(Requirement, project["dependencies"]) if one.name == "pylibjxl")
+    for system, machine in (("linux", "aarch64"), ("linux", "x86_64"), ("darwin", "arm64"), ("win32", "AMD64")):
+        assert marker.evaluate({"sys_platform": system, "platform_machine": machine}) == (machine != "aarch64")
+
+
+def test_reading_images_needs_neither_pytorch_nor_the_jpeg_xl_decoder():
+    python(
+        "-c",
+        "import pickle, sys; sys.modules.update(torch=None, pylibjxl=None)\n"
+        "from find_hf.images import open_image; from find_hf.images.provenance import ProvenanceReader\n"
+        f"data = {PNG!r}; assert pickle.loads(pickle.dumps(ProvenanceReader())).read(data, open_image(data)) is None",
+    )
+
+
+@pytest.mark.parametrize("at", [33, -12])
+@pytest.mark.parametrize(("kind", "head"), [(b"iCCP", b"icc\0\0"), (b"zTXt", b"\0\0"), (b"iTXt", b"a\0\1\0\0\0")])
+def test_pillow_is_not_given_many_compressed_chunks(kind, head, at, monkeypatch):
+    """It counts none of these against its own limit on text."""
+    one = with_chunk(kind, head + zlib.compress(b"\xff" * 10**6))[33 : 33 - len(PNG)]
+    data, inflated = PNG[:at] + one * 200 + PNG[at:], []
+    monkeypatch.setattr(PngImagePlugin, "_safe_zlib_decompress", lambda body: inflated.append(body) or b"")
+    assert np.array_equal(open_image(data), open_image(PNG))
+    with pytest.raises(ImageError, match="200 blocks of metadata"):
+        open_image(b"\0\0\1\0\1\0" + struct.pack("<4B2H2I", 64, 48, 0, 0, 1, 32, len(data), 22) + data)
+    assert not inflated
+
+
+@pytest.mark.parametrize("before", [b"", b"\xff\xf0\x7f\x7f", b"\xff" * 2047])
+def test_pillow_is_not_given_many_exif_chunks_to_join(before):
+    at = 4 + int.from_bytes(JPEG[4:6])
+    at += 2 + int.from_bytes(JPEG[at + 2 : at + 4])  # After JFIF and EXIF.
+    with peek(JPEG[:at] + before + b"\xff\xe1\0\x09Exif\0\0x" * 999 + JPEG[at:]) as image:
+        assert len(image.applist) == 1 and image.getexif()[274] == 6
+
+
+@given(padding=st.integers(0, 2100))
+def test_a_jpegs_chunks_are_found_after_any_padding(padding):
+    def kinds(data):
+        return [(chunk.kind, chunk.size) for chunk in jpeg_chunks(io.BytesIO(data))]
+
+    assert kinds(JPEG[:2] + bytes(padding) + JPEG[2:]) == kinds(JPEG) and kinds(JPEG)[-1] == (b"\xd9", 0)
 
 
 def deep_lab():
