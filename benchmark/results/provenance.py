@@ -1,14 +1,12 @@
-"""How many of the corpus's images declare their origin, and what it costs to read that.
+"""How many of the corpus's images declare their origin.
 
     python benchmark/results/provenance.py CORPUS [TRUST_LIST.pem]
 
-CORPUS is the folder with `labels.csv`. The time is the processor's, for reading metadata alone, with the first use of
-the C2PA library included. It exits with 1 if a real image is declared generated.
+CORPUS is the folder with `labels.csv`. It exits with 1 if a real image declares a generator.
 """
 
 import csv
 import sys
-import time
 from collections import Counter, defaultdict
 from pathlib import Path
 
@@ -21,12 +19,9 @@ def main(corpus: Path, trust_list: str | None = None) -> int:
     with (corpus / "labels.csv").open(newline="", encoding="utf-8") as file:
         rows = list(csv.DictReader(file))
     declared: dict[str, Counter[str]] = defaultdict(Counter)
-    seconds: dict[str, list[float]] = defaultdict(list)
     for row in rows:
         with peek(corpus / row["path"]) as image:
-            start = time.process_time()
             found = reader.read(corpus / row["path"], image)
-            seconds["signed" if found and found.signed else "unsigned"].append(time.process_time() - start)
         if found and found.declares:
             state = f", intact: {found.intact}, {found.problem or 'trusted'}" if found.signed else ""
             declared[row["label"]][f"{found.declares} ({found.source}{state})"] += 1
@@ -37,8 +32,6 @@ def main(corpus: Path, trust_list: str | None = None) -> int:
         print(f"{label}: {total} of {count} images ({total / count:.1%}) declare a generator")
         for kind, number in declared[label].most_common():
             print(f"  {number:5} {kind}")
-    for kind, times in {**seconds, "all": [value for values in seconds.values() for value in values]}.items():
-        print(f"{kind}: {1000 * sum(times) / len(times):.2f} ms a file, over {len(times)} files")
     return int(bool(declared["real"]))
 
 

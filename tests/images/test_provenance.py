@@ -7,48 +7,26 @@ import threading
 
 import c2pa
 import pytest
-from helpers import picture, tiny_find
+from helpers import tiny_find
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import ExifTags, Image, PngImagePlugin
+from PIL import Image
 from signing import ROOT, action, sign
+from tagging import PICTURE, declared, png, read, with_exif, with_xmp
 
 from find_hf import Detector
 from find_hf.errors import UsageError
 from find_hf.images import encode
+from find_hf.images.chunks import APP11, jpeg_header
 from find_hf.images.provenance import Provenance, ProvenanceReader
 from find_hf.images.provenance.credentials import summarise
 from find_hf.scoring.assessment import Assessment, with_provenance
 
-PICTURE = picture()
 JPEG = encode(PICTURE, "JPEG")
 CREATED, CAPTURED = action("created", "trainedAlgorithmicMedia"), action("created", "digitalCapture")
 TERMS = "http://cv.iptc.org/newscodes/digitalsourcetype/"
 SETTINGS = "a private prompt\nSteps: 20, Sampler: Euler a, CFG scale: 7, Seed: 1"
 LABEL = '{"Label":"1","ContentProducer":"001191110102MACQD9K64010000"}'
-
-
-def read(data, trust_list=None):
-    return ProvenanceReader(trust_list).read(data, Image.open(io.BytesIO(data)))
-
-
-def png(**texts):
-    chunks = PngImagePlugin.PngInfo()
-    for key, text in texts.items():
-        chunks.add_text(key, text, zip=len(text) > 100)
-    return encode(PICTURE, "PNG", pnginfo=chunks)
-
-
-def with_xmp(inside="", attributes="", format="JPEG"):
-    packet = f"<x:xmpmeta><rdf:RDF><rdf:Description {attributes}>{inside}</rdf:Description></rdf:RDF></x:xmpmeta>"
-    return png(**{"XML:com.adobe.xmp": packet}) if format == "PNG" else encode(PICTURE, format, xmp=packet.encode())
-
-
-def with_exif(format="JPEG", **tags):
-    exif = Image.Exif()
-    for name, value in tags.items():
-        (exif.get_ifd(ExifTags.IFD.Exif) if name == "UserComment" else exif)[ExifTags.Base[name]] = value
-    return encode(PICTURE, format, exif=exif)
 
 
 def graph(*nodes):
@@ -67,6 +45,7 @@ TAGGED = {
         with_xmp(f"<TC260:AIGC>{LABEL.replace(chr(34), '&quot;')}</TC260:AIGC>"),
         with_exif(UserComment=b"ASCII\0\0\0" + f'{{"AIGC":{LABEL}}}'.encode()),
         png(AIGC=LABEL),
+        encode(PICTURE, "JPEG", comment=json.dumps({"AIGC": LABEL})),
         png(parameters=SETTINGS),
         with_exif(UserComment=b"UNICODE\0" + SETTINGS.encode("utf-16-be")),
         png(prompt=graph("KSampler", "SaveImage")),
@@ -81,6 +60,14 @@ TAGGED = {
     "possibly generated": [png(AIGC=LABEL.replace('"1"', '"3"'))],
     None: [
         JPEG,
+        *(
+            encode(PICTURE, "JPEG", comment=json.dumps(record))
+            for record in (
+                {"AIGC": False, "Label": "1"},
+                {"AIGC": {"Label": "0"}, "shelf": {"Label": "1"}},
+                {"note": "AIGC", "Label": 1},
+            )
+        ),
         source_type("digitalCapture"),
         source_type("algorithmicMedia"),
         png(Description="Not made with Midjourney or ComfyUI", prompt="a class_type of KSampler"),
@@ -126,13 +113,60 @@ def test_a_files_history_counts(actions, relationship, declares):
     assert read(sign(JPEG, actions, ingredient=ingredient)).declares == declares
 
 
+def test_credentials_of_another_picture_are_a_suspicion_even_once_signed_again():
+    signed, photograph = sign(JPEG, [CREATED]), encode(PICTURE.rotate(90), "JPEG")
+    manifest = b"".join(signed[one.start : one.end] for one in jpeg_header(io.BytesIO(signed)) if one.kind == APP11)
+    moved = photograph[:20] + manifest + photograph[20:]
+    assert (declared(signed), declared(moved), read(moved).intact) == ("generated", "possibly generated", False)
+    for relationship in ("parentOf", "componentOf"):
+        assert declared(sign(photograph, [CAPTURED], ingredient=(relationship, moved))) == "possibly generated"
+
+
+@pytest.mark.parametrize(
+    ("actions", "template_for", "declares"),
+    [
+        ([{"action": "c2pa.created"}], "c2pa.created", "generated"),
+        ([{"action": "c2pa.created"}], "*", "generated"),
+        ([CAPTURED], "*", None),
+        ([CAPTURED], "c2pa.edited", None),
+        ([CAPTURED, {"action": "c2pa.edited"}], "c2pa.edited", "edited"),
+        ([{"action": "c2pa.opened"}, {"action": "c2pa.edited"}], "*", "edited"),
+    ],
+)
+def test_an_action_takes_what_it_lacks_from_its_template(actions, template_for, declares):
+    template = {"action": template_for, "digitalSourceType": CREATED["digitalSourceType"], "softwareAgentIndex": 0}
+    found = read(sign(JPEG, actions, templates=[template], softwareAgents=[{"name": "Listed"}]))
+    assert found.declares == declares and found.intact and (found.by == "Listed") == bool(declares)
+
+
+@pytest.mark.parametrize(
+    "details", ["private@example.com", "private +1 (555) 010-0123", "private 555.010.0123", "https://private.example"]
+)
+def test_a_persons_details_are_not_passed_on(details):
+    for data in (
+        sign(JPEG, [CREATED | {"softwareAgent": {"name": details}}]),
+        png(AIGC=json.dumps({"Label": "1", "ContentProducer": details})),
+        with_xmp(f"<e:AISystemUsed>{details}</e:AISystemUsed>", 'e:DigitalSourceType="trainedAlgorithmicMedia"'),
+        with_exif(Software=f"Midjourney ({details})"),
+    ):
+        assert declared(data) == "generated"
+
+
+def test_a_producer_is_shown_only_if_it_is_a_company_or_a_generator():
+    company = json.loads(LABEL)["ContentProducer"]
+    shown = {company: company, "doubao": "Doubao", "A. Person": None, "0021" + "1" * 17 + "X00000": None}
+    for producer, by in shown.items():
+        assert read(png(AIGC=json.dumps({"Label": 1, "ContentProducer": producer}))).by == by
+
+
 def test_trust_and_alteration_are_told_apart(tmp_path):
     signed, anchors = sign(JPEG, [CREATED]), tmp_path / "list.pem"
     anchors.write_bytes("\ufeffSubject: Prüfung\n".encode() + ROOT.replace(b"\n", b"\r\n"))
     found = read(signed, anchors)
     assert (found.intact, found.trusted, found.problem) == (True, True, None)
     found = read(signed[:-9] + bytes([signed[-9] ^ 1]) + signed[-8:], anchors)
-    assert (found.declares, found.intact, found.problem) == ("generated", False, "the file was altered after signing")
+    assert (found.intact, found.problem) == (False, "the file was altered after signing")
+    assert found.declares == "possibly generated"
     for text in (b"", ROOT[:60] + ROOT[120:]):
         anchors.write_bytes(text)
         with pytest.raises(UsageError, match="PEM"):

@@ -38,10 +38,14 @@ def action(name, source_type):
     return {"action": f"c2pa.{name}", "digitalSourceType": term, "softwareAgent": {"name": "Painter"}}
 
 
-def sign(data, actions, format="jpeg", ingredient=None, remote=None):
-    """`ingredient` is a relationship and a JPEG. With `remote`, the file only points to its manifest."""
+def sign(data, actions, format="jpeg", ingredient=None, remote=None, **more):
+    """`ingredient` is a relationship and a JPEG. With `remote`, the file only points to its manifest.
+
+    `more` goes beside the actions, as their `templates` do.
+    """
     key = KEY.private_bytes(PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
-    manifest = {"title": "a private title", "assertions": [{"label": "c2pa.actions", "data": {"actions": actions}}]}
+    assertion = {"label": "c2pa.actions.v2", "data": {"actions": actions, **more}}
+    manifest = {"title": "a private title", "assertions": [assertion]}
     offline = {"verify": {"verify_after_sign": False, "remote_manifest_fetch": False}}
     builder, signed = c2pa.Builder(manifest, context=c2pa.Context.from_dict(offline)), io.BytesIO()
     if ingredient:

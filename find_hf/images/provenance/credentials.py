@@ -2,10 +2,12 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections import ChainMap
+from collections.abc import Iterator, Mapping
 from typing import IO, Any
 
-from .declaration import STRENGTH, Declared, Provenance, declared_by_source_type, name_of
+from .declaration import STRENGTH, Declared, Provenance, declared_by_source_type
+from .names import name_of
 
 # The library goes to the network unless told not to, and its check of identities ignores the list of allowed hosts.
 _OFFLINE = {
@@ -66,7 +68,7 @@ def summarise(store: dict[str, Any]) -> Provenance:
     declares, by = _claim(dict(store["manifests"]), store["active_manifest"])
     signature = active.get("signature_info", {})
     return Provenance(
-        declares,
+        declares if is_checked and not broken else declares and "possibly generated",  # It may be another file's.
         "C2PA",
         by,
         signed=True,
@@ -93,19 +95,37 @@ def _claim(unread: dict[str, Any], label: str | None) -> Claim:
     only_opens = len(ingredients) == 1 and [action.get("action") for action in actions] in ([], ["c2pa.opened"])
     for ingredient in ingredients:
         declares, by = _claim(unread, ingredient.get("active_manifest"))
-        is_whole = only_opens or ingredient.get("relationship") == "parentOf"
+        if declares and _was_broken(ingredient):
+            declares = "possibly generated"
+        is_whole = declares == "possibly generated" or only_opens or ingredient.get("relationship") == "parentOf"
         claims.append((declares if is_whole else declares and "edited", by))
     return max(claims, key=lambda claim: STRENGTH.index(claim[0]))
 
 
-def _actions(manifest: dict[str, Any]) -> Iterator[dict[str, Any]]:
+def _was_broken(ingredient: dict[str, Any]) -> bool:
+    """Whether the signer who took this file in found that its credentials did not match it."""
+    results = ingredient.get("validation_results", {}).get("activeManifest", {})
+    return bool(_first(_BROKEN, _codes(results, "failure") + _codes(ingredient, "validation_status")))
+
+
+def _actions(manifest: dict[str, Any]) -> Iterator[Mapping[str, Any]]:
+    """Each with what it takes from the template for all actions, and from the one for its own kind."""
     for assertion in manifest.get("assertions", []):
         if re.match(r"(c2pa\.)?actions", assertion.get("label", "")):
-            data = assertion.get("data") or []
-            yield from data.get("actions", []) if isinstance(data, dict) else data
+            data = assertion.get("data") or {}
+            data = data if isinstance(data, dict) else {"actions": data}
+            templates = {template.get("action"): template for template in data.get("templates") or []}
+            agents = dict(enumerate(data.get("softwareAgents") or []))
+            for action in data.get("actions", []):
+                kind = action.get("action")
+                shared = {} if kind == "c2pa.opened" else templates.get("*", {})  # It says nothing of what was opened.
+                merged = ChainMap(action, templates.get(kind, {}), shared)
+                yield merged.new_child(
+                    {"softwareAgent": agents.get(merged.get("softwareAgentIndex", -1)) or merged.get("softwareAgent")}
+                )
 
 
-def _declared_by(action: dict[str, Any]) -> Declared | None:
+def _declared_by(action: Mapping[str, Any]) -> Declared | None:
     source_type = action.get("digitalSourceType") or action.get("parameters", {}).get("com.adobe.digitalSourceType")
     declares = "generated" if action.get("description") in _DESCRIPTIONS else declared_by_source_type(source_type)
     return declares if action.get("action") in ("c2pa.created", "c2pa.opened") else declares and "edited"

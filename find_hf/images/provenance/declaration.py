@@ -11,14 +11,13 @@ _SOURCE_TYPES: dict[str, Declared] = {
     "compositewithtrainedalgorithmicmedia": "edited",
     "compositesynthetic": "edited",
 }
-_LONGEST_NAME = 80
 
 
 @dataclass(frozen=True)
 class Provenance:
     """Attributes:
     declares: `generated`, `edited` for a generative edit, `possibly generated`, or None for Content Credentials that
-        say none of these.
+        say none of these. Credentials that are not intact declare at most `possibly generated`.
     source: Where it says so: `C2PA`, `IPTC`, `AIGC label`, or `generator tag`.
     by: The tool or service that is named, if one is.
     signed: Whether there is a signature. Without one, anyone could have written the declaration.
@@ -53,11 +52,3 @@ class Provenance:
 def declared_by_source_type(value: object) -> Declared | None:
     """The term comes as IPTC's address for it, or bare."""
     return _SOURCE_TYPES.get(str(value).rpartition("/")[2].rpartition(":")[2].lower())
-
-
-def name_of(value: object) -> str | None:
-    """A name from a file as one short line, with nothing in it that could steer a terminal."""
-    name = value.get("name") if isinstance(value, dict) else value
-    if not isinstance(name, str):
-        return None
-    return " ".join("".join(c if c.isprintable() else " " for c in name[:_LONGEST_NAME]).split()) or None

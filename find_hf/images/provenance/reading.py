@@ -26,12 +26,12 @@ class ProvenanceReader:
         """The strongest declaration, and of equal ones the signed. `image` is `source` as `peek` opened it."""
         if isinstance(source, Image.Image):  # Only its file, if it has one, still holds the Content Credentials.
             if not os.path.isfile(path := os.fsdecode(getattr(source, "filename", ""))):
-                return _strongest([*read_tags(blocks_of_image(source))])
+                return _strongest(read_tags(blocks_of_image(source), None))
             source = path
         with io.BytesIO(source) if isinstance(source, bytes) else open(source, "rb") as file:
             blocks = blocks_of_file(file, image)
             credentials = read_credentials(file, self.trust_anchors) if blocks.has_manifest else None
-        return _strongest([*filter(None, [credentials]), *read_tags(blocks)])
+        return _strongest(read_tags(blocks, credentials))
 
 
 def _strongest(found: list[Provenance]) -> Provenance | None:
