@@ -84,6 +84,6 @@ def accuracy_against_speed(printed):
         return [row.strip("| ").split(" | ") for row in figures(text)]
 
     record = json.loads((ROOT / "benchmark/results/speed/rivals.json").read_text())
-    rates = {row[0].partition(",")[0]: row[5:7] for row in cells(markdown_tables(list(speed_tables(record))))}
+    rates = {row[0].partition(",")[0]: row[2:4] for row in cells(markdown_tables(list(speed_tables(record))))}
     scored = cells(printed([["table", "benchmark/results/rivals.parquet", "--table=summary"]]))
     return "".join(f"| {' | '.join([row[0], row[1], row[7], *rates.get(row[0].lower(), [])])} |\n" for row in scored)

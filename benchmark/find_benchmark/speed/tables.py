@@ -47,6 +47,8 @@ def _detectors(record: Record) -> Table:
     if any((row[-1].number or 0) > 1 for row in cells):
         rates, cells = rates[:-1], [row[:-1] for row in cells]
         notes[1] = "A model outran the timed matrix products, so they do not show this machine's limit."
+    if not any(row["reconstruction"] for row in record["detectors"]):
+        times, cells = [], [[row[0], *row[4:]] for row in cells]
     return Table(record["setup"], ["Detector", *times, *rates], cells, " ".join([*notes, *record["notes"]]))
 
 
