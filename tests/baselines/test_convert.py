@@ -1,4 +1,8 @@
-"""`find-hf convert` on random checkpoints. The expected values are what the authors' code gave for the same ones."""
+"""`find-hf convert` on random checkpoints. The expected values are what the authors' code gave for the same ones.
+
+Their commits: cnnspot ea0b562, dire 1f89fff, fatformer febc24c, ferretnet e92796c, npr 73cde1c, rine 9b7fd58 and
+univfd 76a0e3e.
+"""
 
 import argparse
 import json
