@@ -1,8 +1,4 @@
-"""What all who read from the Hub share: its errors, its cache, and files that are fetched in parts."""
-
-import io
-from collections.abc import Callable
-from typing import Any
+"""What all who read from the Hub share: its errors and its cache."""
 
 from huggingface_hub import CachedRevisionInfo, scan_cache_dir
 from huggingface_hub.errors import CacheNotFound, EntryNotFoundError, HfHubHTTPError, HFValidationError
@@ -26,26 +22,3 @@ def cached_revisions(model: str) -> list[CachedRevisionInfo]:
         return []
     revisions = (revision for repo in repos for revision in repo.revisions)
     return sorted(revisions, key=lambda revision: ("main" in revision.refs, revision.last_modified), reverse=True)
-
-
-class Seekable(io.RawIOBase):
-    """An open file of `size` bytes, which calls `fetch(start, length)` for exactly what is read."""
-
-    def __init__(self, size: int, fetch: Callable[[int, int], bytes]) -> None:
-        self._size, self._fetch, self._at = size, fetch, 0
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        self._at = max(offset + (0, self._at, self._size)[whence], 0)
-        return self._at
-
-    def readinto(self, buffer: Any) -> int:
-        data = self._fetch(self._at, max(min(len(buffer), self._size - self._at), 0))
-        buffer[: len(data)] = data
-        self._at += len(data)
-        return len(data)

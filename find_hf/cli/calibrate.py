@@ -1,5 +1,6 @@
 import json
 import logging
+from itertools import chain, islice
 from pathlib import Path
 from typing import Annotated
 
@@ -31,7 +32,6 @@ def calibrate(
     """Set a model's operating point on your own photographs, which it must not have been trained on."""
     rate = _parse_rate(false_alarms)
     check_model_output(output, overwrite)
-    files = list(dict.fromkeys(common.image_files(photographs)))
 
     import numpy as np
     from scipy.stats import beta
@@ -40,6 +40,7 @@ def calibrate(
     from ..errors import one_line
     from ..scoring.calibration import move_operating_point, operating_point, photographs_needed
     from ..scoring.detector import Detector
+    from ..sources.scan import Scan
     from ..storage.exporting import export_model
     from ..storage.loading import load_model
 
@@ -50,17 +51,18 @@ def calibrate(
                 f"{photographs_needed(rate)}, and there are {count} {what}. Add more, or raise --false-alarms."
             )
 
-    require(len(files), "files")
+    items = Scan(photographs).items()
+    require(len(first := list(islice(items, photographs_needed(rate)))), "files")
     stored = resolve_model(model, also=CARD_AND_LICENCES)
     detector = Detector.load(
         stored, device=device, precision=precision, generated_label=generated_label, pixels_only=True
     )
     found = {}  # By pixels, since copies of one photograph are one piece of evidence.
-    for file, result in zip(files, tqdm(detector.examine(files), total=len(files), unit="image"), strict=True):
+    for item, result in tqdm(detector.examine(chain(first, items)), unit=" images"):
         if isinstance(result, ImageError):
-            logger.warning("Left out %s: %s", one_line(file), result)
+            logger.warning("Left out %s: %s", one_line(item.address), result)
         elif result.prepared.reason:
-            logger.warning("Left out %s: %s", one_line(file), result.prepared.reason)
+            logger.warning("Left out %s: %s", one_line(item.address), result.prepared.reason)
         else:
             found[hash(tuple(array.tobytes() for array in result.prepared.inputs.values()))] = result.assessment.margin
     require(len(found), "different ones that can be judged")

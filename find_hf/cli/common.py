@@ -6,9 +6,8 @@ import os
 import re
 import sys
 import traceback
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -16,7 +15,12 @@ import typer
 
 from ..errors import UsageError
 
-Data = Annotated[str, typer.Option(help="A folder, a CSV file, shards, or a Hub data set as OWNER/NAME[@REVISION].")]
+Data = Annotated[
+    str,
+    typer.Option(
+        help="A folder, a CSV file, an archive, Parquet or Arrow files, or a Hub data set as OWNER/NAME[@REVISION]."
+    ),
+]
 ExtraReal = Annotated[
     list[Path] | None, typer.Option(exists=True, file_okay=False, help="A folder of further photographs.")
 ]
@@ -94,20 +98,6 @@ def _explain(error: Exception) -> str | None:
     if re.search(r"file write failed|iostream error", str(error)):
         return f"Cannot write a file. Is the disk full? ({error})"
     return str(error) if re.search(r"\(os error \d+\)|No space left", str(error)) else None
-
-
-def image_files(paths: Sequence[str]) -> Iterator[str]:
-    """The files named, and the images under the folders named. There is at least one."""
-    if missing := [path for path in paths if not os.path.lexists(path)]:
-        raise UsageError(f"There is no such file or folder: {', '.join(missing)}")
-
-    from ..images.walking import is_clutter, walk_images
-
-    wanted = (path for path in paths if not is_clutter(os.path.basename(path)))  # A shell's * brings it along.
-    files = chain.from_iterable(walk_images(path, once=True) if os.path.isdir(path) else [path] for path in wanted)
-    if (first := next(files, None)) is None:
-        raise UsageError(f"There are no images in {', '.join(paths)}.")
-    return chain([first], files)
 
 
 def recipe_overrides(

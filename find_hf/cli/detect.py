@@ -1,4 +1,3 @@
-import os
 import sys
 import warnings
 from collections import Counter
@@ -15,10 +14,8 @@ from ..errors import ImageError, UsageError
 from . import common
 
 if TYPE_CHECKING:
-    from ..scoring.assessment import Assessment
     from ..scoring.output import OutputFile
-
-    Results = Iterable[tuple[str, Assessment | ImageError]]
+    from ..scoring.worker import Result
 
 _PATHS = "Images, folders, zip, tar, Parquet or Arrow files, hf://datasets/OWNER/NAME, or - for standard input."
 
@@ -55,54 +52,56 @@ def detect(
         raise UsageError("--report needs --engine local.")
     if workers and not on_ray:
         raise UsageError("--workers needs --engine ray.")
-    if report:
-        _check_report(report)
 
     from ..scoring.cluster import check_for_ray, scan_on_ray
-    from ..scoring.detector import Detector
+    from ..scoring.detector import Detector, assessment_of
     from ..scoring.output import OutputFile
+    from ..scoring.output.ledger import Ledger
     from ..scoring.output.record import Record
-    from ..sources.entries import with_paths
-    from ..sources.pathset import PathSet
+    from ..scoring.processes import Processes
     from ..sources.scan import Scan
-    from .report import reporting
+    from .report import check_report, reporting
 
+    if report:
+        check_report(report)
     file = OutputFile(output) if output else None
     scan = Scan(paths, [*(file.own_files if file else []), *filter(None, [report])])
     if on_ray:
         check_for_ray(scan)
     # A report shows every image, so with one, those that have a row are scored again.
-    done = file.done if file and not report else PathSet()
-    entries = scan.entries(done)
-    if (first := next(entries, None)) is None:
-        passed_over = f": {scan.describe_passed_over()}" if scan.passed_over else ""
-        raise UsageError(f"There are no images in {', '.join(paths)}{passed_over}.")
+    done = file.rows if file and not report else Ledger()
+    items = scan.items(done.is_done)
+    first = next(items)
 
     options: dict[str, Any] = {"pixels_only": pixels_only, "trust_list": trust_list, "generated_label": generated_label}
     load = partial(Detector.load, model, **options, precision=precision, runtime=runtime, batch_size=batch_size)
     load = partial(load, device=device, compile=compile)
-    # On Ray this one scores nothing: it fails early, and says which model the workers must have.
-    detector = load(device="cpu", compile=False) if on_ray else load()
-    assert detector.stored
-
     with ExitStack() as stack:
+        processes = None if on_ray else stack.enter_context(Processes())
+        # On Ray this one scores nothing: it fails early, and says which model the workers must have.
+        detector = load(device="cpu", compile=False) if on_ray else load()
         stack.enter_context(warnings.catch_warnings())
         warnings.filterwarnings("ignore", module=r"PIL\.")  # They are about damaged metadata, and name no file.
         if file:
-            stack.enter_context(file.writing(Record.of(scan, first, detector, file.path)))
-            if file.counts:
-                print(f"Continuing {file.path}, which has {file.counts.total()} rows.", file=sys.stderr)
-        entries = chain([] if first.path in done else [first], entries)
+            stack.enter_context(file.writing(Record.of(scan, first, detector, file.path), scan.visited))
+            if count := file.rows.counts().total():
+                print(f"Continuing {file.path}, which has {count} rows.", file=sys.stderr)
+        items = chain([] if done.is_done(first.address, first.state) else [first], items)
         results: Any
         if on_ray:
             scan.passed_over.clear()
             results = scan_on_ray(scan, done, load, detector.fingerprint, device, workers)
         elif report:
-            results = reporting(detector, entries, report, detector.stored.name)
+            assert detector.stored
+            results = reporting(detector, items, report, detector.stored.name, processes)
         else:
-            results = with_paths(detector.assess_many, entries)
+            results = ((item, assessment_of(found)) for item, found in detector.examine(items, processes=processes))
         stack.enter_context(closing(results))
-        counts = _store(results, file) if file else _print(results, format)
+        if file:
+            _store(results, file)
+        else:
+            counts = _print(results, format)
+    counts = file.rows.counts() if file else counts
 
     summary = sorted((label or "without a score", count) for label, count in counts.items())
     parts = [f"{count} {kind}" for kind, count in summary] + [scan.describe_passed_over()] * bool(scan.passed_over)
@@ -111,30 +110,20 @@ def detect(
     raise typer.Exit(1 if counts[None] else 0)
 
 
-def _print(results: "Results", format: str) -> Counter[str | None]:
+def _print(results: Iterable["Result"], format: str) -> Counter[str | None]:
     from ..scoring.rows import ROW_FORMATS
 
     counts: Counter[str | None] = Counter()
     stdout = sys.stdout  # Taken now: a scan on Ray redirects it.
     print(ROW_FORMATS[format].header, end="")
-    for path, result in results:
+    for item, result in results:
         counts[None if isinstance(result, ImageError) else result.label] += 1
-        print(ROW_FORMATS[format].row(path, result), file=stdout, flush=True)
+        print(ROW_FORMATS[format].row(item.address, result), file=stdout, flush=True)
     return counts
 
 
-def _store(results: "Results", file: "OutputFile") -> Counter[str | None]:
+def _store(results: Iterable["Result"], file: "OutputFile") -> None:
     from tqdm import tqdm
 
-    for path, result in tqdm(results, initial=file.counts.total(), unit=" images", leave=False, disable=None):
-        file.add(path, result)
-    return file.counts
-
-
-def _check_report(report: Path) -> None:
-    """Now, and not after an hour's scoring. In `--report *.jpg` the first photograph would be overwritten."""
-    if report.suffix.lower() not in (".html", ".htm"):
-        raise UsageError(f"--report takes the name of an .html file, not {report}.")
-    report.parent.mkdir(parents=True, exist_ok=True)
-    if not os.access(report.parent, os.W_OK):
-        raise UsageError(f"Cannot write to {report.parent}.")
+    for item, result in tqdm(results, unit=" images", leave=False, disable=None):
+        file.add(item, result)

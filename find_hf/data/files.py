@@ -11,6 +11,7 @@ import numpy as np
 from datasets import Features, Value
 from tqdm import tqdm
 
+from ..sources.items import file_state
 from .caching import recall, remember, taking_turns
 from .imageset import MAX_HASHED_WHOLE, Row
 from .names import printable
@@ -38,6 +39,9 @@ class FileStore:
 
     def ids(self, positions: np.ndarray) -> Iterator[str]:
         return self._column("id", positions)
+
+    def addresses(self, positions: np.ndarray) -> Iterator[str]:
+        return map(os.fsdecode, self._column("path", positions))
 
     def describe(self, positions: np.ndarray) -> Iterator[str]:
         whole = len(positions) <= MAX_HASHED_WHOLE
@@ -96,15 +100,6 @@ def _notes_on(paths: list[bytes], wanted: np.ndarray, whole: bool) -> np.ndarray
             remember(key, notes.tobytes())
     chosen: np.ndarray = notes[wanted]
     return chosen
-
-
-def file_state(path: bytes) -> tuple[int, int, int]:
-    """The size and the times of change, or zeros."""
-    try:
-        status = os.stat(path)
-    except OSError:
-        return 0, 0, 0
-    return status.st_size, status.st_mtime_ns % 2**64, status.st_ctime_ns % 2**64
 
 
 def _hash(path: bytes, whole: bool) -> tuple[int, bytes]:

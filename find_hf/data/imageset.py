@@ -34,6 +34,9 @@ class Store(Protocol):
     def ids(self, positions: np.ndarray) -> Iterator[str]:
         """The `id` of these rows, with no image read."""
 
+    def addresses(self, positions: np.ndarray) -> Iterator[str]:
+        """What `detect` calls these rows, with absolute paths."""
+
     def describe(self, positions: np.ndarray) -> Iterator[str]:
         """Text that changes when the name or image of one of these rows does. Stored revisions depend on its form."""
 

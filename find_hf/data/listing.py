@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..images.walking import walk_images
 from ..labels import GENERATED, REAL
+from ..sources.walking import walk_images
 from .files import FileStore
 from .imageset import ImageSet
 from .names import EXTRA_PHOTOS, SHARED, UNSPLIT, printable

@@ -14,11 +14,11 @@ from typing import Any
 
 from ..errors import UsageError
 from ..patches import start_ray
-from ..sources.entries import INSIDE, File, PassedOver
-from ..sources.pathset import PathSet
-from ..sources.reading import may_be_container
+from ..sources.containers import may_be_container
+from ..sources.items import File, PassedOver
 from ..sources.scan import Scan
 from .detector import Detector
+from .output.ledger import Ledger
 from .worker import Attempts, Result, Worker
 
 FILES_IN_A_TASK = 64
@@ -34,7 +34,7 @@ def check_for_ray(scan: Scan) -> None:
 
 
 def scan_on_ray(
-    scan: Scan, done: PathSet, load: Callable[[], Detector], fingerprint: str, device: str, workers: int | None
+    scan: Scan, done: Ledger, load: Callable[[], Detector], fingerprint: str, device: str, workers: int | None
 ) -> Iterator[Result]:
     """The results of a local scan, in the same order. `load` is called once in each worker.
 
@@ -89,8 +89,8 @@ def _unpack(message: list[Result | PassedOver] | Exception, scan: Scan) -> Itera
             yield item
 
 
-def _tasks(scan: Scan, done: PathSet) -> Iterator[bytes]:
-    """Each is one container with the paths in it that are done, or a number of other files."""
+def _tasks(scan: Scan, done: Ledger) -> Iterator[bytes]:
+    """Each is one container with the addresses in it that are done, or a number of other files."""
     loose: list[File] = []
     for file in scan.files():
         is_container = may_be_container(file)
@@ -98,9 +98,8 @@ def _tasks(scan: Scan, done: PathSet) -> Iterator[bytes]:
             yield pickle.dumps((loose, set()))
             loose = []
         if is_container:
-            finished = {f"{file.name}{INSIDE}{member}" for member in done.members(file.name)}
-            yield pickle.dumps(([file], finished | ({file.name} if file.name in done else set())))
-        elif file.name not in done:
+            yield pickle.dumps(([file], done.done_in(file)))
+        elif not done.is_done(file.name, file.state):
             loose.append(file)
     if loose:
         yield pickle.dumps((loose, set()))

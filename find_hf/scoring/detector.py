@@ -3,50 +3,37 @@
 import hashlib
 import math
 import os
-import threading
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
-from PIL import Image
 
 from ..errors import ImageError, ScoringError, UsageError
-from ..images import ImageSource, decode, peek, stored_source
-from ..images.provenance import Provenance, ProvenanceReader
-from ..model.regions_find import Framing
+from ..images import ImageSource, stored_source
+from ..images.provenance import ProvenanceReader
 from ..storage.locating import DEFAULT, ModelName, StoredModel, resolve_model
-from .assessment import Assessment, from_pixels, reason_for_doubt, with_framing, with_provenance
+from .assessment import Assessment, from_pixels, with_framing, with_provenance
 from .classes import generated_classes, margin_of
-from .inputs import Inputs
+from .preparing import Prepared, Sketcher, prepare
+from .processes import Processes
 from .runtimes import open_runtime
 from .runtimes.base import Output, Runtime
 from .streaming import stream
 
 # A function in place of an image is called in a decoding thread.
 LazySource = ImageSource | Callable[[], ImageSource]
-# Takes from the decoded image whatever a caller wants besides the score.
-Sketcher = Callable[[Image.Image], Any]
-
-_LARGE_PIXELS = 30_000_000
-# glibc gives freed blocks of this size back at once. Pillow's usual ones are faster, but it may keep an image's worth.
-_LARGE_BLOCK = 64 * 2**20
-_one_large_image = threading.Lock()
-
-
-class Prepared(NamedTuple):
-    inputs: Inputs
-    reason: str | None
-    sketch: Any
-    provenance: Provenance | None = None
-    framing: Framing = Framing()
+Source = TypeVar("Source", bound=LazySource)
 
 
 class Examined(NamedTuple):
     assessment: Assessment
     prepared: Prepared
     evidence: np.ndarray | None
+
+
+def assessment_of(result: Examined | ImageError) -> Assessment | ImageError:
+    return result if isinstance(result, ImageError) else result.assessment
 
 
 class Detector:
@@ -128,31 +115,33 @@ class Detector:
     def score_many(self, images: Iterable[LazySource]) -> Iterator[float | ImageError]:
         """A score or an error for each image, in order, as they become ready."""
         results = stream(self.runtime, images, self.prepare, partial(self._submit, evidence=False))
-        return (result if isinstance(result, ImageError) else result.assessment.score for result in results)
+        return (result if isinstance(result, ImageError) else result.assessment.score for _, result in results)
 
     def assess(self, image: ImageSource) -> Assessment:
         """As `score`, with the label, the calibrated probability and what the file declares."""
         return self._assess(self.prepare(image, reader=self.provenance_reader))
 
     def assess_many(self, images: Iterable[LazySource]) -> Iterator[Assessment | ImageError]:
-        return (result if isinstance(result, ImageError) else result.assessment for result in self.examine(images))
+        return (assessment_of(result) for _, result in self.examine(images))
 
-    def examine(self, images: Iterable[LazySource], sketch: Sketcher | None = None) -> Iterator[Examined | ImageError]:
-        """With `sketch`, a result also has that function's value and the model's evidence."""
-        prepare = partial(self.prepare, sketch=sketch, reader=self.provenance_reader)
+    def examine(
+        self, images: Iterable[Source], sketch: Sketcher | None = None, processes: Processes | None = None
+    ) -> Iterator[tuple[Source, Examined | ImageError]]:
+        """Each image with its result. With `sketch`, that also has the function's value and the model's evidence."""
+        prepare = partial(self.prepare, sketch=sketch, reader=self.provenance_reader, processes=processes)
         return stream(self.runtime, images, prepare, partial(self._submit, evidence=sketch is not None))
 
     def prepare(
-        self, source: LazySource, sketch: Sketcher | None = None, reader: ProvenanceReader | None = None
+        self,
+        source: LazySource,
+        sketch: Sketcher | None = None,
+        reader: ProvenanceReader | None = None,
+        processes: Processes | None = None,
     ) -> Prepared:
-        source = stored_source(source() if callable(source) else source)
-        with peek(source) as stored, one_large_at_a_time(stored):
-            image = decode(stored)
-            framing = self.runtime.views.framing(image) if self.runtime.views else Framing()
-            inputs = self.runtime.to_inputs(image, framing)
-            reason = reason_for_doubt(image, inputs.get("pixels"), self.runtime.views)
-            provenance = reader.read(source, stored) if reader else None
-            return Prepared(inputs, reason, sketch(image) if sketch else None, provenance, framing)
+        """A processor that is not FIND's own stays in this process, since each worker would need PyTorch for it."""
+        work = partial(prepare, self.runtime.views, self.runtime.to_inputs, sketch, reader)
+        stored = stored_source(source() if callable(source) else source)
+        return processes.call(work, stored) if processes and self.runtime.views else work(stored)
 
     def margin(self, output: Output) -> float:
         return margin_of(output.logits, self.generated)
@@ -179,21 +168,6 @@ class Detector:
         assessment = with_framing(from_pixels(margin, curve, prepared.reason), prepared.framing)
         assessment = with_provenance(assessment, prepared.provenance)
         return Examined(assessment, prepared, output.evidence)
-
-
-@contextmanager
-def one_large_at_a_time(image: Image.Image) -> Iterator[None]:
-    """To hold while an image is decoded and worked on, so that memory does not grow with the number of threads."""
-    if image.width * image.height <= _LARGE_PIXELS:
-        yield
-        return
-    with _one_large_image:
-        usual = Image.core.get_block_size()
-        Image.core.set_block_size(max(usual, _LARGE_BLOCK))
-        try:
-            yield
-        finally:
-            Image.core.set_block_size(usual)
 
 
 def _unpickle(load: Callable[[], Detector], fingerprint: str) -> Detector:

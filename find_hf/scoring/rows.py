@@ -9,7 +9,7 @@ from io import StringIO
 from typing import Any, NamedTuple
 
 from ..errors import ImageError, one_line
-from ..sources.entries import STDIN
+from ..sources.items import STDIN
 from .assessment import Assessment
 
 Fields = dict[str, Any]

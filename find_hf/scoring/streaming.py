@@ -19,8 +19,8 @@ def stream(
     images: Iterable[Source],
     prepare: Callable[[Source], Ready],
     submit: Callable[[list[Ready | ImageError]], Callable[[], list[Result]]],
-) -> Iterator[Result]:
-    """Results in order. `submit` starts on a batch, and returns a function that waits for its results."""
+) -> Iterator[tuple[Source, Result]]:
+    """Each image with its result, in order. `submit` starts on a batch, and returns a function that waits for it."""
 
     def try_prepare(source: Source) -> Ready | ImageError:
         try:
@@ -30,20 +30,20 @@ def stream(
 
     cores = usable_cores()
     pool = ThreadPoolExecutor(min(cores, max(4, cores // 4) if runtime.device == "cpu" else 16))
-    decoding: deque[Future[Ready | ImageError]] = deque()
-    running: deque[Callable[[], list[Result]]] = deque()
+    decoding: deque[tuple[Source, Future[Ready | ImageError]]] = deque()
+    running: deque[tuple[list[Source], Callable[[], list[Result]]]] = deque()
     sources = iter(images)
     try:
         while True:
             room = 2 * runtime.batch_size - len(decoding)
-            decoding.extend(pool.submit(try_prepare, source) for source in islice(sources, room))
-            if not decoding:
-                break
-            running.append(submit([decoding.popleft().result() for _ in range(min(runtime.batch_size, len(decoding)))]))
+            decoding.extend((source, pool.submit(try_prepare, source)) for source in islice(sources, room))
+            if batch := [decoding.popleft() for _ in range(min(runtime.batch_size, len(decoding)))]:
+                running.append(([source for source, _ in batch], submit([ready.result() for _, ready in batch])))
+            elif not running:
+                return
             # Such a runtime is given its next batch before the last one's scores are awaited.
-            if len(running) > runtime.overlaps:
-                yield from running.popleft()()
-        for collect in running:
-            yield from collect()
+            if len(running) > runtime.overlaps or not batch:
+                taken, collect = running.popleft()
+                yield from zip(taken, collect(), strict=True)
     finally:
         pool.shutdown(cancel_futures=True)

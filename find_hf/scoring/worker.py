@@ -4,19 +4,20 @@ import os
 import pickle
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ..errors import ImageError, UsageError, one_line
-from ..sources.entries import Entry, File, PassedOver, with_paths
+from ..sources.items import File, Item, PassedOver
 from ..sources.reading import read
 from .assessment import Assessment
-from .detector import Detector
+from .detector import Detector, assessment_of
+from .processes import Processes
 
 MAX_ATTEMPTS = 3
 _RESULTS_IN_A_MESSAGE = 256
 
-Result = tuple[str, Assessment | ImageError]
+Result = tuple[Item, Assessment | ImageError]
 
 
 class Attempts:
@@ -40,6 +41,7 @@ class Worker:
     paths: list[str]
     count_attempt: Callable[[int], int]
     detector: Detector | None = None
+    processes: Processes | None = None
 
     def __call__(self, batch: Any) -> Iterator[dict[str, list[bytes]]]:
         try:
@@ -52,22 +54,20 @@ class Worker:
     def _scan(self, number: int, files: list[File], done: set[str]) -> Iterator[list[Any]]:
         if self.count_attempt(number) > MAX_ATTEMPTS:
             names = " to ".join(dict.fromkeys(one_line(file.name) for file in (files[0], files[-1])))
-            raise UsageError(
-                f"{MAX_ATTEMPTS} of Ray's workers died on {names}. "
-                "They may have run out of memory, or a file there may crash its decoder."
-            )
+            raise UsageError(f"{MAX_ATTEMPTS} of Ray's workers died on {names}. They may have run out of memory.")
         self.detector = self.detector or self._start()
+        self.processes = self.processes or Processes().__enter__()
         message: list[Result | PassedOver] = []
 
-        def entries() -> Iterator[Entry]:
-            for item in (item for file in files for item in read(file, done.__contains__)):
+        def items() -> Iterator[Item]:
+            for item in (item for file in files for item in read(file, lambda address, _: address in done)):
                 if isinstance(item, PassedOver):
                     message.append(item)
                 else:
                     yield item
 
-        for result in with_paths(self.detector.assess_many, entries()):
-            message.append(result)
+        for item, result in self.detector.examine(items(), processes=self.processes):
+            message.append((replace(item, content=b""), assessment_of(result)))
             if len(message) >= _RESULTS_IN_A_MESSAGE:
                 yield message.copy()
                 message.clear()

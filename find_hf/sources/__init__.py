@@ -1,1 +1,1 @@
-"""Scanning: from the paths that `detect` is given to a result for each image, on one machine or on a Ray cluster."""
+"""Where bytes come from: folders, archives, tables and the Hub. Scans and data sets share this one reader."""

@@ -16,7 +16,7 @@ from stored import store
 from find_hf import Detector
 from find_hf.data.names import GENIMAGE
 from find_hf.images import encode
-from find_hf.scoring.detector import _one_large_image
+from find_hf.scoring.preparing import large_image_lock
 
 METHOD = ["--method=find", *QUICK, "--epochs=2", "--track=raw"]
 REPO = ("dataset", "user/board")
@@ -66,12 +66,12 @@ def test_a_dry_run_counts_what_a_run_then_does(bench, tmp_path):
 
 
 def test_a_track_waits_its_turn_for_a_very_large_image(tiny_model, monkeypatch):
-    monkeypatch.setattr("find_hf.scoring.detector._LARGE_PIXELS", 100)
+    monkeypatch.setattr("find_hf.scoring.preparing._LARGE_PIXELS", 100)
     row, decoded, load = {"image": encode(picture(), "JPEG"), "label": 0, "id": "a"}, [], Image.Image.load
     detector = Detector.load(tiny_model, precision="fp32", runtime="torch")
 
     def state():
-        return _one_large_image.locked(), Image.core.get_block_size()
+        return large_image_lock.locked(), Image.core.get_block_size()
 
     before = state()
     monkeypatch.setattr(Image.Image, "load", lambda image: decoded.append(state()) or load(image))

@@ -15,7 +15,7 @@ from find_hf import Detector
 from find_hf.cli import report
 from find_hf.images import encode
 from find_hf.scoring.runtimes.base import Output
-from find_hf.sources.entries import Entry
+from find_hf.sources.items import Item
 
 NASTY = "<img src=x onerror=alert(1)><!--<script> &amp; '\"`${a}`.png"
 ACCENTED = unicodedata.normalize("NFD", "Café 한글.png")
@@ -42,7 +42,7 @@ def cornered(brightness, size=(99, 99)):
 
 
 def write_report(detector, images, path):
-    list(report.reporting(detector, [Entry(*item) for item in images.items()], path, "corner"))
+    list(report.reporting(detector, [Item(*item) for item in images.items()], path, "corner"))
     return path.as_uri()
 
 

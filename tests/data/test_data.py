@@ -1,6 +1,8 @@
 import os
+import shutil
 import tracemalloc
 from collections import Counter
+from pathlib import Path
 
 import datasets
 import numpy as np
@@ -167,10 +169,17 @@ def test_bare_integer_labels_are_not_guessed(tmp_path):
         open_data(tmp_path).load("train")
 
 
-def test_only_local_shards_may_refer_to_files(genimage, hub, tmp_path):
-    open_data(genimage).load("train").to_dataset().to_parquet(tmp_path / "train.parquet")
-    assert_labelled_right(open_data(tmp_path).load("train"))
-    hub.add("dataset", "someone/paths", {"train.parquet": (tmp_path / "train.parquet").read_bytes()})
+def test_a_shard_may_name_only_files_in_the_folder_that_was_given(genimage, hub, tmp_path):
+    open_data(shutil.copytree(genimage, tmp_path / "images")).load("train").to_dataset().to_parquet(
+        table := tmp_path / "tables/train.parquet"
+    )
+    images = open_data(tmp_path).load("train")
+    assert_labelled_right(images)
+    Path(next(iter(images))["image"]["path"]).write_bytes(b"another")
+    assert open_data(tmp_path).load("train").content_id != images.content_id
+    with pytest.raises(UsageError, match="outside the folder"):
+        open_data(table.parent).load("train")
+    hub.add("dataset", "someone/paths", {"train.parquet": table.read_bytes()})
     assert all(row["image"] == {"bytes": b"", "path": None} for row in open_data("someone/paths").load("train"))
 
 

@@ -129,14 +129,28 @@ def test_streaming_keeps_a_limited_number_of_images(hub, monkeypatch, tmp_path):
     ]
 
 
-def test_a_redirect_is_followed_once_until_it_expires(hub):
-    serve(hub)
+@pytest.mark.parametrize("form", ["arrow", "parquet"])
+def test_the_resolver_is_called_once_for_each_shard_until_its_address_expires(hub, form):
+    def calls():
+        return sum(method == "REDIRECT" for method, _ in hub.requests)
+
+    serve(hub, form)
     hub.signature = "first"
     images = open_data(REPO).load("test", ["adm"])
-    read(images.select(np.arange(0, 50, 5)))
-    assert sum(method == "REDIRECT" for method, _ in hub.requests) == 2
+    read(images.select(np.arange(0, 25, 2)))
+    assert calls() == 2 and len(hub.sent) > 8
+    read(open_data(REPO).load("test", ["adm"]).select(np.arange(50, 75, 2)))  # Its threads all start together.
+    assert calls() == 3
     hub.signature = "second"
-    read(images.select([1]))
+    read(images.select(np.arange(26, 50, 2)))
+    assert calls() == 4
+
+
+def test_a_mirror_that_redirects_only_downloads(hub):
+    serve(hub)
+    hub.signature, hub.redirected = "first", ["GET"]
+    read(open_data(REPO).load("test", ["adm"]).select(np.arange(0, 100, 2)))
+    assert sum(method == "REDIRECT" for method, _ in hub.requests) == 4
 
 
 def test_copies_are_found_without_fetching_training_images(hub):
@@ -157,7 +171,7 @@ def test_what_was_read_opens_offline(hub, monkeypatch):
     hub.requests.clear()
     images = open_data(REPO).load("train", ["adm"])
     assert read(images.sample(10)) and images.sample(10).revision == online.revision and not hub.requests
-    with pytest.raises(UsageError, match=r"Cannot fetch .*offline"):
+    with pytest.raises(UsageError, match=r"cannot be fetched .*offline"):
         read(images)
 
 

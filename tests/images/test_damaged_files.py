@@ -23,7 +23,7 @@ from PIL import Image, ImageFile, PngImagePlugin
 from find_hf.errors import ImageError
 from find_hf.images import FORMATS, encode, open_image, peek
 from find_hf.images.chunks import jpeg_chunks
-from find_hf.images.walking import walk_images
+from find_hf.sources.walking import walk_images
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 

@@ -19,7 +19,7 @@ from scans import IMAGES, parquet, table_of, tarred, write_files, zipped
 from find_hf.errors import UsageError
 from find_hf.scoring.cluster import _plan
 from find_hf.scoring.worker import MAX_ATTEMPTS, Attempts, Worker
-from find_hf.sources.entries import File
+from find_hf.sources.items import File
 
 # Runs the command with a detector that the second archive makes wait, until the test has killed its worker.
 PROGRAM = """
@@ -33,14 +33,14 @@ def loading(load):
         detector = load()
         with open("loads", "a") as file:
             print(os.getpid(), file=file)
-        assess_many = detector.assess_many
-        def slowly(images):
-            for number, result in enumerate(assess_many(images)):
+        examine = detector.examine
+        def slowly(images, **options):
+            for number, result in enumerate(examine(images, **options)):
                 if number == 280 and not os.path.exists("victim"):
                     pathlib.Path("victim").write_text(str(os.getpid()))
                     time.sleep(3600)
                 yield result
-        detector.assess_many = slowly
+        detector.examine = slowly
         return detector
     return start
 
@@ -113,7 +113,7 @@ def test_a_scan_resumes_on_ray_and_survives_a_killed_worker(cli, tiny_model, tmp
 
 
 def test_a_task_that_kills_each_of_its_workers_is_named_and_given_up():
-    attempts, task = Attempts(), pickle.dumps(([File("a.png"), File("b.png"), File("c.png")], set()))
+    attempts, task = Attempts(), pickle.dumps(([File.local(f"{name}.png") for name in "abc"], set()))
 
     def attempt(number):
         return list(Worker(sys.exit, "", "", [], attempts.count)(pa.table({"number": [number], "task": [task]})))

@@ -39,7 +39,7 @@ def test_openvino_equals_torch_and_the_plain_model(model):
 @pytest.mark.parametrize("runtime", ["torch", "openvino"])
 def test_evidence_adds_up_to_the_margin(stack_model, runtime):
     detector = Detector.load(stack_model, device="cpu", precision="fp32", runtime=runtime)
-    for result in detector.examine(IMAGES, sketch=lambda _: None):
+    for _, result in detector.examine(IMAGES, sketch=lambda _: None):
         assert result.evidence.shape == (4, 4, 4) and np.ptp(result.evidence) > 0
         assert result.evidence.sum() == pytest.approx(result.assessment.margin, abs=1e-3)
 

@@ -1,5 +1,6 @@
 """What `detect` reads: archives, shards, the Hub and standard input."""
 
+import gzip
 import io
 import os
 import re
@@ -51,12 +52,12 @@ def detect(cli, tiny_model):
 def found(*paths):
     """Each path's bytes or error message, and what was passed over."""
     scan, contents = Scan(paths), {}
-    for path, content in scan.entries():
-        assert path not in contents
+    for item in scan.items():
+        assert item.address not in contents
         try:
-            contents[path] = content() if callable(content) else content
+            contents[item.address] = item()
         except ImageError as error:
-            contents[path] = str(error)
+            contents[item.address] = str(error)
     return contents, dict(scan.passed_over)
 
 
@@ -106,6 +107,82 @@ def test_rows_are_the_same_as_for_files_and_the_report_has_them(detect, tmp_path
     assert "7 passed over (3 .pdf, 1 .mp4, 1 .zip, 1 .parquet, 1 .md)" in done.err
     assert all(row["path"] in Path("report.html").read_text() for row in rows)
     assert sorted(os.listdir()) == ["in", "report.html"]
+
+
+def members_and_errors(name, data):
+    Path(name).write_bytes(data)
+    contents = found(name)[0]
+    return sum(content in IMAGES.values() for content in contents.values()), contents.get(name)
+
+
+@given(st.data())
+def test_a_tar_that_is_cut_or_holed_between_files_loses_none_in_silence(draw):
+    data = CONTAINERS["a.tar"][0]
+    starts = [data.index(name.encode()) for name in IMAGES]
+    start, end = sorted(draw.draw(st.lists(st.sampled_from([*starts, len(data)]), min_size=2, max_size=2, unique=True)))
+    pack = draw.draw(st.sampled_from([bytes, gzip.compress]))
+    assert members_and_errors("a.tar", pack(data[:start]))[1]
+    assert "hole" in members_and_errors("a.tar", pack(data[:start] + bytes(end - start + 2**14) + data[end:]))[1]
+    # A short hole that ends with a record is what two joined archives have between them.
+    if end < len(data) and (start == 0 or end % tarfile.RECORDSIZE):
+        assert "hole" in members_and_errors("a.tar", pack(data[:start] + bytes(end - start) + data[end:]))[1]
+
+
+def test_whole_tars_of_any_writer_have_no_error():
+    with tarfile.open(fileobj=(buffer := io.BytesIO()), mode="w", pax_headers={"comment": "git"}) as archive:
+        archive.addfile(tarfile.TarInfo("é" * 200))
+    data = CONTAINERS["a.tar"][0]
+    bare = data[: -(-len(data.rstrip(b"\0")) // 512) * 512] + bytes(1024)
+    assert members_and_errors("a.tar", bare + data + buffer.getvalue() + bare) == (18, None)
+    assert members_and_errors("a.tar", bare.ljust(2**20, b"\0")) == (6, None)
+
+
+def test_a_zip_that_does_not_list_all_of_its_files():
+    data = bytearray(zipped(IMAGES))
+    assert "joined" in members_and_errors("a.zip", data * 2)[1]
+    for at in [match.start() for match in re.finditer(b"PK\1\2", data)][:-1]:
+        assert "directory is damaged" in members_and_errors("a.zip", data[: at + 33] + b"\x40" + data[at + 34 :])[1]
+
+
+def test_names_in_a_zip_without_the_flag_for_utf8():
+    data = zipped({"XXXXXX.png": PNG, "YY.png": PNG}).replace(b"XXXXXX", "写真".encode())
+    Path("a.zip").write_bytes(data.replace(b"YY.png", "éa.png".encode("cp437")))
+    assert list(found("a.zip")[0]) == ["a.zip::写真.png", "a.zip::éa.png"]
+
+
+def test_arrow_streams_that_were_joined_or_cut_between_batches(monkeypatch):
+    data = CONTAINERS["a.arrow"][0]
+    assert members_and_errors("a.arrow", data * 2) == (12, None) and "a.arrow::11" in found("a.arrow")[0]
+    assert "cut off" in members_and_errors("a.arrow", data[:-8])[1]
+    assert members_and_errors("a.arrow", data + bytes(99) + data)[1]
+    pipe_in(data * 2, monkeypatch)
+    assert list(found("-")[0]) == [f"stdin::{row}" for row in range(12)]
+
+
+def test_images_in_further_columns():
+    columns = {"image": [PNG], "edited": [PNG], "md5": [bytes(16)], "pair": [{"left": PNG, "n": 1, "all": [[PNG]]}]}
+    Path("a.parquet").write_bytes(parquet(pa.table(columns | {"sound": [{"bytes": bytes(99), "path": "a.wav"}]})))
+    members = ("0", "0/edited", "0/pair/left", "0/pair/all/0/0")
+    assert found("a.parquet") == ({f"a.parquet::{member}": PNG for member in members}, {".wav": 1})
+
+
+def test_a_table_names_no_file_outside_the_folder_that_was_given():
+    write_files(Path(), {"private/a.png": PNG, "set/images/.b": PNG, "set2/a.png": PNG})
+    Path("set/.link").symlink_to("../private/a.png")
+    outside = ["../../private/a.png", os.path.abspath("private/a.png"), "../.link", "../../set2/a.png"]
+    cells = [{"bytes": None, "path": path} for path in ["../images/.b", *outside]]
+    write_files(Path(), {"set/tables/a.parquet": parquet(pa.table({"image": cells}))})
+    inside, *rest = (content for address, content in found("set")[0].items() if "::" in address)
+    assert os.path.samefile(inside, "set/images/.b") and all("outside the folder" in error for error in rest)
+    assert all("outside the folder" in error for error in found("set/tables/a.parquet")[0].values())
+
+
+@pytest.mark.parametrize("busy", ["revision", "paths-info", "tree", "resolve"])
+def test_the_hub_may_say_to_wait(hub, busy, monkeypatch):
+    monkeypatch.setattr("time.sleep", lambda _: None)
+    hub.add("dataset", "user/set", {"data/a.zip": zipped(IMAGES)})
+    hub.busy.add(busy)
+    assert list(found("hf://datasets/user/set/data")[0].values()) == list(IMAGES.values()) and not hub.busy
 
 
 def test_links_twins_and_joined_archives():
@@ -190,6 +267,7 @@ def test_a_failed_download_is_not_the_files_fault(name, hub):
         (["hf://datasets/user/set/missing"], "no such file"),
         (["hf://datasets/user/set"], "no images in hf://datasets/user/set: 1 passed over (1 .csv)"),
         (["-", "-"], "once"),
+        (["https://a.example/b.jpg?c&d"], "not fetched. Pipe it in: curl -fsSL 'https://a.example/b.jpg?c&d' | find"),
         (["-", "--engine=ray"], "cannot read standard input"),
         (["-", "--engine=ray", "--report=a.html"], "--engine local"),
     ],
@@ -253,7 +331,7 @@ def test_the_page_on_filtering_a_data_set_runs(tiny_model, monkeypatch):
     margin = detector.margin
     monkeypatch.setattr(detector, "margin", lambda output: margin(output) - middle)
     monkeypatch.setattr(Detector, "load", lambda: detector)
-    page = (Path(__file__).parents[2] / "docs/filtering.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/scanning.md").read_text()
     exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), names := {})
     wanted = [f"{seed}.png" for seed, data in enumerate(sources[:-1]) if detector.assess(data).label == "real"]
     kept = names["kept"]

@@ -47,6 +47,8 @@ class LoopbackHub(ThreadingHTTPServer):
         self.repos, self.requests, self.before_commit, self.plain_files = {}, [], None, {}
         # The bytes sent of each repository file. With a `signature`, files are served by a redirect that carries it.
         self.sent, self.signature = [], None
+        # The methods that are redirected, and the kinds of request whose next one is told to wait.
+        self.redirected, self.busy = ("GET", "HEAD"), set()
 
     def add(self, kind, name, files, sha=None):
         self.repos[kind, name] = Repo()
@@ -75,6 +77,9 @@ class Handler(BaseHTTPRequestHandler):
         if not (api or file):
             return self.send(404, {"error": "Not found"})
         kind, name, action, revision, rest = (api or file).groups()
+        if action in self.server.busy:
+            self.server.busy.remove(action)
+            return self.send(429, {"error": "Too many requests"}, {"Retry-After": 0})
         repo = self.server.repos.get((kind or "model", name))
         if repo is None or (repo.private and not self.authorised):
             return self.send(404, {"error": "Repository not found"}, {"X-Error-Code": "RepoNotFound"})
@@ -119,12 +124,13 @@ class Handler(BaseHTTPRequestHandler):
         if (data := repo.commits[sha].get(path)) is None:
             return self.send(404, {}, {"X-Error-Code": "EntryNotFound", "X-Repo-Commit": sha})
         headers = {"X-Repo-Commit": sha, "ETag": f'"{_oid(data)}"'}
-        if self.server.signature and self.command == "GET":
-            address = urlsplit(self.path)
+        if self.server.signature and self.command in self.server.redirected:
+            address, span = urlsplit(self.path), self.headers.get("Range", "")
+            # As on the Hub, an address that was asked for with a range is signed for that range alone.
             if not address.query:
                 self.server.requests.append(("REDIRECT", path))
-                return self.send(302, b"", {"Location": f"{address.path}?{self.server.signature}"})
-            if address.query != self.server.signature:
+                return self.send(302, b"", headers | {"Location": f"{address.path}?{self.server.signature}{span}"})
+            if address.query not in (self.server.signature, self.server.signature + span):
                 return self.send(403, {"error": "Request has expired"})
         if span := re.fullmatch(r"bytes=(\d+)-(\d*)", self.headers.get("Range", "")):
             start, end = int(span[1]), min(int(span[2] or len(data)), len(data) - 1)
@@ -163,7 +169,7 @@ class Handler(BaseHTTPRequestHandler):
         self.send(401, {"error": "Invalid credentials in Authorization header"})
 
     def send(self, status, body, headers=None):
-        data = body if isinstance(body, bytes) else json.dumps(body).encode()
+        data = json.dumps(body).encode() if isinstance(body, dict | list) else body
         self.send_response(status)
         for name, value in {"Content-Length": len(data), "Content-Type": "application/json", **(headers or {})}.items():
             self.send_header(name, str(value))

@@ -16,7 +16,7 @@ from .run import begin, finish
 def import_scores(
     scores: Annotated[
         Path,
-        typer.Argument(metavar="SCORES.csv", exists=True, dir_okay=False, help="Columns: path, within --data; score."),
+        typer.Argument(exists=True, dir_okay=False, help="The output of find-hf detect, or a CSV of path and score."),
     ],
     data: common.Data,
     name: Annotated[str, typer.Option(help="The detector's name in the tables.")],
@@ -49,7 +49,7 @@ def import_scores(
         test_part=test_part,
     )
     begin(plan)
-    runnable = declared(imported(scores, name, plan), name, trained_on, plan.data)
+    runnable = declared(imported(scores, name, plan, Path(data)), name, trained_on, plan.data)
     finish(runner.Evaluation(plan, output, Hardware("cpu", "fp32"), None).carry_out([runnable]))
 
 

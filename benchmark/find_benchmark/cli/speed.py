@@ -43,6 +43,7 @@ def speed(
 ) -> None:
     """Time detectors against a stock fp32 ViT-B/16 pipeline, model-only and from files. Run nothing beside it."""
     from find_hf.scoring.devices import pick_device
+    from find_hf.sources.scan import Scan
     from find_hf.training import Hardware
 
     from ..report.markdown import markdown_tables
@@ -61,7 +62,8 @@ def speed(
     record: dict[str, Any] = {"format_version": 1, "setup": f"{describe_hardware(chosen)}, {versions}"}
     with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(sys.stderr):
         scratch, tasks = Path(folder), {}
-        files = list(islice(common.image_files([str(images)]), 10_000)) if images else []
+        items = islice(Scan([str(images)]).items(), 10_000) if images else ()
+        files = [item.content for item in items if isinstance(item.content, str)]
         random.Random(0).shuffle(files)  # Each task goes through them in turn, and any stretch must be typical.
         files = files or typical_files(scratch / "images")
         methods = [] if of == "training" else method or ([] if model else ["find"])

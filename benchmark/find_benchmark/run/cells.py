@@ -35,7 +35,7 @@ def score_cell(
     if state.is_main_process:
         known = _by_image(_left_behind(unfinished)) | reusable_scores(header, stored)
         for row in rows:
-            row.score = runnable.given.get(row.id, known.get((row.label, row.content)))
+            row.score = runnable.given.get((row.id, row.content), known.get((row.label, row.content)))
     (missing,) = broadcast_object_list([[at for at, row in enumerate(rows) if row.score is None]])
     if not missing:
         return rows

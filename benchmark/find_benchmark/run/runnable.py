@@ -19,10 +19,10 @@ class Scorer(Protocol):
 class RunnableDetector:
     """A detector and the way to load it, which is taken only if an image is left to score.
 
-    `given` holds scores that were made elsewhere, by the image's id.
+    `given` holds scores that were made elsewhere, by the image's id and hash.
     """
 
     info: DetectorInfo
     precision: str
     load: Callable[[Track], Scorer]
-    given: Mapping[str, float] = field(default_factory=dict)
+    given: Mapping[tuple[str, str], float] = field(default_factory=dict)

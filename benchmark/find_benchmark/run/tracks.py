@@ -57,7 +57,7 @@ class Track:
         from find_hf.images import decode, encode, peek
         from find_hf.images.augment import add_grain
         from find_hf.model.views_find import crop_or_mirror
-        from find_hf.scoring.detector import one_large_at_a_time
+        from find_hf.scoring.preparing import one_large_at_a_time
         from find_hf.seeding import derive_seed
 
         if row["label"] not in self.classes:

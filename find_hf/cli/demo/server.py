@@ -89,7 +89,7 @@ async def _body(request: Request) -> bytes | None:
 def _answer(detector: Detector, data: bytes, pictures: bool) -> dict[str, Any]:
     if not pictures:
         return fields(detector.assess(data))
-    (result,) = detector.examine([data], partial(sketch, views=detector.runtime.views))
+    ((_, result),) = detector.examine([data], partial(sketch, views=detector.runtime.views))
     if isinstance(result, ImageError):
         raise result
     unjudgeable = is_unjudgeable(result)

@@ -2,6 +2,7 @@
 
 import bisect
 import json
+import os
 import tempfile
 from collections.abc import Iterable, Iterator
 from functools import partial
@@ -9,36 +10,53 @@ from pathlib import Path
 from typing import IO, Any
 
 from ...disk.atomic import replacing
-from ...errors import ImageError
+from ...errors import ImageError, UsageError
 from ...labels import GENERATED, LABEL_NAMES, REAL, UNCERTAIN
 from ...scoring.assessment import Assessment
-from ...scoring.detector import Detector, Examined
+from ...scoring.detector import Detector, Examined, assessment_of
+from ...scoring.processes import Processes
 from ...scoring.rows import escaped, fields
-from ...sources.entries import Entry, with_paths
+from ...sources.items import Item
+from ...sources.streams import read_range
 from .pictures import LARGE, MEDIUM, SMALL, draw, evidence_of, is_unjudgeable, sketch
 from .template import render
 
 # A browser must hold the whole page: the first cards get large pictures, and past this size the rest get small ones.
 LARGE_CARDS, PAGE_BYTES = 200, 200 * 2**20
+# What every report of ours has near its start.
+_MARKS = (b"default-src 'none'; img-src data:;", b"<h1>Generated or real?</h1>")
 _ORDER = (LABEL_NAMES[GENERATED], UNCERTAIN, LABEL_NAMES[REAL], "unjudgeable", "error")
 
 
+def check_report(output: Path) -> None:
+    """Now, and not after an hour's scoring. In `--report *.jpg` the first photograph would be overwritten."""
+    if output.suffix.lower() not in (".html", ".htm"):
+        raise UsageError(f"--report takes the name of an .html file, not {output}.")
+    if os.path.lexists(output):
+        start = read_range(output, 0, 2**16) if output.is_file() else b"?"
+        if start and not all(mark in start for mark in _MARKS):
+            raise UsageError(f"{output} exists, and is not a report of find-hf. Choose another --report, or delete it.")
+    output.parent.mkdir(parents=True, exist_ok=True)
+    if not os.access(output.parent, os.W_OK):
+        raise UsageError(f"Cannot write to {output.parent}.")
+
+
 def reporting(
-    detector: Detector, entries: Iterable[Entry], output: Path, model: str
-) -> Iterator[tuple[str, Assessment | ImageError]]:
-    """Each entry's path and result; the page is written at the end. Pictures wait on disk, not in memory."""
+    detector: Detector, items: Iterable[Item], output: Path, model: str, processes: Processes | None = None
+) -> Iterator[tuple[Item, Assessment | ImageError]]:
+    """Each item with its result; the page is written at the end. Pictures wait on disk, not in memory."""
     places: list[tuple[int, float, int]] = []
     with tempfile.TemporaryFile(dir=output.parent) as spool:
-        examine = partial(detector.examine, sketch=partial(sketch, views=detector.runtime.views))
-        for name, result in with_paths(examine, entries):
-            row = result.assessment if isinstance(result, Examined) else result
+        for item, result in detector.examine(items, partial(sketch, views=detector.runtime.views), processes):
+            row = assessment_of(result)
             place = (_ORDER.index(_group(result)), -row.margin if isinstance(row, Assessment) else 0, spool.tell())
             places.insert(rank := bisect.bisect(places, place), place)
             unjudgeable = isinstance(result, Examined) and is_unjudgeable(result)
-            card = {"path": escaped(name), **fields(row), "unjudgeable": unjudgeable}
+            card = {"path": escaped(item.address), **fields(row), "unjudgeable": unjudgeable}
             # Four lines for each card: its row, and its large, medium and small pictures.
             spool.writelines(map(_line, [card, *_pictures(detector, result, may_be_large=rank < LARGE_CARDS)]))
-            yield name, row
+            yield item, row
+        check_report(output)
         with replacing(output) as unfinished, unfinished.open("wb") as page:
             _write(page, render("report/page.html", detector, model), spool, [offset for *_, offset in places])
 

@@ -1,7 +1,7 @@
-"""Images inside Arrow, Parquet or WebDataset shards, on disk or on the Hub."""
+"""Labelled images inside archives and tables, on disk or on the Hub."""
 
 from .hub import PINNED, hub_shards
-from .shard import TABLE_SUFFIXES, TAR_SUFFIX, local_shards
+from .shard import local_shard, shards_among
 from .splits import shard_catalog
 
-__all__ = ["PINNED", "TABLE_SUFFIXES", "TAR_SUFFIX", "hub_shards", "local_shards", "shard_catalog"]
+__all__ = ["PINNED", "hub_shards", "local_shard", "shard_catalog", "shards_among"]

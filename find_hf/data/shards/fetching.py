@@ -9,12 +9,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ...disk.cache import FileCache
-from ...errors import UsageError
+from ...errors import ImageError, UsageError
+from ...images.inputs import faults_of_the_file
+from ...sources.hub import HubFile, merged
+from ...sources.tables import row_groups
 from ..caching import cache_folder, taking_turns
 from ..schema import Schema
-from .columns import fit_schema
-from .index import image_bytes
-from .ranges import HubFile, merged
+from .tables import Columns
 
 # With streaming, the images that were used last are kept, up to this many bytes.
 STREAM_CACHE = 16 * 2**30
@@ -70,15 +71,14 @@ class Fetcher:
                 return found
             row = int(self.blocks.searchsorted(block))
             try:
-                file = pq.ParquetFile(self.file.open(), metadata=self._footer, buffer_size=2**23, pre_buffer=False)
-                column = fit_schema(self.schema, file.schema_arrow.names, self.file.name).columns["image"]
-                for batch in file.iter_batches(16, [block], [column], use_threads=False):
-                    for cell in batch[0].to_pylist():
-                        data = self._keep(row, image_bytes(cell))
+                with faults_of_the_file():
+                    group = row_groups(self.file.open(), self._footer)[block]
+                    for (cell,) in group.cells(Columns(group.schema, self.schema, self.file.name).image):
+                        data = self._keep(row, bytes(cell.data) if isinstance(cell.data, bytes | pa.Buffer) else b"")
                         found |= {row: data} if row in rows else {}
                         row += 1
-            except (pa.ArrowException, OSError) as error:
-                raise UsageError(f"Cannot read {self.file.name}: {error}") from error
+            except ImageError as error:
+                raise UsageError(f"In {self.file.name}: {error}") from error
         return found
 
     @cached_property

@@ -6,16 +6,16 @@ import re
 from collections import Counter
 from pathlib import Path
 
-from huggingface_hub import HfApi, RepoFile, constants
+from huggingface_hub import constants
 from huggingface_hub.errors import HFValidationError, RepositoryNotFoundError, RevisionNotFoundError
 from huggingface_hub.file_download import repo_folder_name
 
 from ...errors import UsageError
-from ...hub import HUB_ERRORS
+from ...sources.containers import container_kind
+from ...sources.hub_listing import PREFIX, HubPath
 from ..caching import recall, remember
 from ..names import known_generator
-from .ranges import HubFile
-from .shard import TABLE_SUFFIXES, TAR_SUFFIX, Shard
+from .shard import Shard, shards_among
 
 logger = logging.getLogger(__name__)
 
@@ -30,38 +30,33 @@ _Listing = tuple[str, dict[str, tuple[int, str]]]
 
 def hub_shards(data: str) -> tuple[str, list[Shard]]:
     """The data set's name with its commit, and its shards."""
-    repo, _, revision = data.removeprefix("hf://datasets/").partition("@")
-    revision = revision or PINNED.get(repo, "main")
-    key = f"listing {constants.ENDPOINT} {repo}@"
+    if not data.startswith("hf://") and not re.fullmatch(r"[\w.-]+/[\w.-]+(@.+)?", data):
+        raise UsageError(f"There is no folder {data}.")
+    place = HubPath(data if data.startswith("hf://") else PREFIX + data)
+    repo, revision = place.repo, place.revision or PINNED.get(place.repo, "main")
+    key = f"listing {constants.ENDPOINT} {repo}{f'/{place.path}' * bool(place.path)}@"
     try:
-        commit, files = _ask_hub(repo, revision)
+        commit, files = place.pin(revision), {name: (size, content) for name, size, content in place.listing()}
         for name in {revision, commit}:
             remember(key + name, json.dumps([commit, files]).encode())
-    except HFValidationError:
-        raise UsageError(f"There is no folder {data}.") from None
-    except HUB_ERRORS as error:
+    except UsageError as error:
+        if isinstance(cause := error.__cause__, HFValidationError):
+            raise UsageError(f"There is no folder {data}.") from None
         stored = recall(key + revision)
-        listing = json.loads(stored) if stored else _downloaded(repo, revision)
-        if not listing or isinstance(error, RepositoryNotFoundError | RevisionNotFoundError):
-            raise UsageError(f"{data} is not a folder, and cannot be read as a Hub data set: {error}") from error
+        listing = json.loads(stored) if stored else None if place.path else _downloaded(repo, revision)
+        if not (listing and cause) or isinstance(cause, RepositoryNotFoundError | RevisionNotFoundError):
+            raise UsageError(
+                f"{data} is not a folder, and cannot be read as a Hub data set: {cause or error}"
+            ) from error
         commit, files = listing
-    names = [name for name in files if name.endswith(TABLE_SUFFIXES)] or [n for n in files if n.endswith(TAR_SUFFIX)]
-    if not names:
-        raise UsageError(f"{data} has no Arrow, Parquet or tar files. Download and extract it, then name the folder.")
+    if not (names := shards_among(sorted(files))):
+        raise UsageError(f"{data} has no Arrow, Parquet, tar or zip files. Download it, then name the folder.")
     shards = []
-    for name in sorted(names):
-        size, content = files[name]
+    for name in names:
+        file = place.file(commit, name, *files[name])
         generator = known_generator(name.split("/")[:-1]) or repo.rpartition("/")[2]
-        shards.append(Shard(name, generator, commit, content, HubFile(repo, commit, name, size)))
-    return f"{repo}@{commit}", shards
-
-
-def _ask_hub(repo: str, revision: str) -> _Listing:
-    api = HfApi()
-    commit = str(api.dataset_info(repo, revision=revision, timeout=30).sha)
-    entries = api.list_repo_tree(repo, recursive=True, revision=commit, repo_type="dataset")
-    files = (entry for entry in entries if isinstance(entry, RepoFile))
-    return commit, {file.path: (file.size, file.lfs.sha256 if file.lfs else file.blob_id) for file in files}
+        shards.append(Shard(name, str(container_kind(name)), generator, commit, file.state, file))
+    return f"{repo}@{commit}" + f"/{place.path}" * bool(place.path), shards
 
 
 def _downloaded(repo: str, commit: str) -> _Listing | None:

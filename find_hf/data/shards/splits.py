@@ -6,6 +6,7 @@ from functools import cache
 import numpy as np
 import pyarrow as pa
 
+from ...errors import UsageError
 from ...labels import GENERATED, REAL
 from ...seeding import derive_seed
 from ..catalog import Catalog
@@ -13,7 +14,7 @@ from ..imageset import ImageSet
 from ..listing import shares_real_images
 from ..names import APART, GENIMAGE, SHARED, UNSPLIT, known_generator, split_in, split_named, words_of
 from ..schema import Schema
-from .columns import UNDEALT
+from .describing import UNASSIGNED
 from .shard import Shard
 from .store import ROW_BITS, ShardStore
 
@@ -37,6 +38,8 @@ def shard_catalog(name: str, shards: Sequence[Shard], schema: Schema, streaming:
                 rows = rows[(splits == split) | ((splits == UNSPLIT) & (split == blank))]
             columns = (_names(index[column])[rows] for column in ("generator", "group", "kind"))
             parts.append(((number << ROW_BITS) + rows, index["label"].to_numpy()[rows], *columns))
+        if len(numbers) == len(shards) and not any(map(len, indexes)):
+            raise UsageError(f"There are no images in {name}.")
         images = ImageSet(store, *map(np.concatenate, zip(*parts, strict=True)))
         _place_real_images(images, [shards[number].generator for number in numbers], numbers)
         return images.by_generator()
@@ -49,7 +52,7 @@ def shard_catalog(name: str, shards: Sequence[Shard], schema: Schema, streaming:
         )
         return sets_of(numbers, split) if numbers else {}
 
-    return Catalog(name, read, remote=not shards[0].own)
+    return Catalog(name, read, remote=bool(shards[0].file.hub))
 
 
 def _splits_by_name(shards: Sequence[Shard]) -> list[str]:
@@ -75,13 +78,13 @@ def _names(column: pa.ChunkedArray) -> np.ndarray:
 def _place_real_images(images: ImageSet, fallbacks: Sequence[str], numbers: Sequence[int]) -> None:
     generators = images.generators
     fakes = set(generators[images.labels == GENERATED])
-    if len(undealt := np.flatnonzero(generators == UNDEALT)):
+    if len(unassigned := np.flatnonzero(generators == UNASSIGNED)):
         if len(fakes) > 1 and not fakes <= GENIMAGE.keys():
-            generators[undealt] = SHARED
+            generators[unassigned] = SHARED
         else:
             # GenImage gives each generator real images of its own, so they are dealt out in turn. The seed is fixed,
             # so that everyone tests on the same subsets.
-            order = sorted(undealt.tolist(), key=lambda row: derive_seed("deal", row))
+            order = sorted(unassigned.tolist(), key=lambda row: derive_seed("deal", row))
             names = np.array(sorted(fakes) or fallbacks[:1], dtype=object)
             generators[order] = names[np.arange(len(order)) % len(names)]
             return

@@ -1,6 +1,5 @@
 """The rows of a data set's shards. A row's position is its shard's number, followed by 32 bits for its place there."""
 
-import glob
 import hashlib
 import os
 from collections.abc import Iterator, Sequence
@@ -10,18 +9,17 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from datasets import Dataset
 from tqdm import tqdm
 
-from ...errors import UsageError
+from ...sources.items import File
+from ...sources.streams import read_range
 from ..imageset import Row
 from ..schema import Schema
 from ..scratch import mapped
-from .columns import fit_schema
 from .fetching import Fetcher, stream_cache
-from .index import image_bytes, index_of
-from .ranges import HubFile, read_range
+from .index import index_of
 from .shard import Shard
+from .unpacking import unpack
 
 ROW_BITS = 32
 # Streamed images are shuffled this many at a time.
@@ -35,9 +33,9 @@ class ShardStore:
 
     def __init__(self, shards: Sequence[Shard], schema: Schema, streaming: bool) -> None:
         self.shards, self.schema = shards, schema
-        self._stream_cache = stream_cache() if streaming and not shards[0].own else None
+        self._stream_cache = stream_cache() if streaming and shards[0].file.hub else None
         self._indexes: dict[int, pa.Table] = {}
-        self._tables: dict[int, pa.ChunkedArray] = {}
+        self._unpacked: dict[int, tuple[Path, np.ndarray]] = {}
         self._fetchers: dict[int, Fetcher] = {}
 
     def indexes(self, numbers: Sequence[int]) -> list[pa.Table]:
@@ -66,6 +64,10 @@ class ShardStore:
     def ids(self, positions: np.ndarray) -> Iterator[str]:
         return iter(self._column("id", positions, object))
 
+    def addresses(self, positions: np.ndarray) -> Iterator[str]:
+        files = (self.shards[position >> ROW_BITS].file for position in positions.tolist())
+        return map(File.address, files, self._column("member", positions, object))
+
     def describe(self, positions: np.ndarray) -> Iterator[str]:
         for number, _, rows in _by_shard(positions):
             yield f"{self.shards[number].name} {self.shards[number].version} {rows.tolist()}"
@@ -76,7 +78,7 @@ class ShardStore:
         for number, members, rows in _by_shard(positions):
             shard = self.shards[number]
             # A local shard's hash covers only its ends.
-            ends = self._indexes[number]["digest"].take(rows).to_pylist() if shard.own else [b""] * len(rows)
+            ends = self._indexes[number]["digest"].take(rows).to_pylist() if not shard.file.hub else [b""] * len(rows)
             prefix = f"{shard.content} {self.schema.column('image')}".encode()
             pairs = zip(rows.tolist(), ends, strict=True)
             contents[members] = [hashlib.sha256(b"%b %d %b" % (prefix, row, end)).digest() for row, end in pairs]
@@ -127,12 +129,12 @@ class ShardStore:
 
     def _fetcher(self, number: int) -> Fetcher | None:
         shard, index = self.shards[number], self._indexes[number]
-        if shard.path or not isinstance(shard.source, HubFile):
+        if not shard.file.hub or shard.file.hub.path:
             return None
         if number not in self._fetchers:
             if max(index["start"][0].as_py(), index["block"][0].as_py()) < 0:
                 return None
-            self._fetchers[number] = Fetcher(shard.source, shard.content, index, self.schema, self._stream_cache)
+            self._fetchers[number] = Fetcher(shard.file.hub, shard.content, index, self.schema, self._stream_cache)
         return self._fetchers[number]
 
     def _request(self, pool: ThreadPoolExecutor, positions: np.ndarray) -> list[tuple[int, Future[dict[int, bytes]]]]:
@@ -145,22 +147,15 @@ class ShardStore:
 
     def _at_hand(self, number: int, row: int) -> dict[str, Any]:
         shard, index = self.shards[number], self._indexes[number]
-        try:
-            if (start := index["start"][row].as_py()) >= 0:
-                return {"bytes": read_range(shard.whole(), start, index["size"][row].as_py()), "path": None}
-            if number not in self._tables:
-                # Arrow is mapped where it lies. Parquet cannot be read by row, so `datasets` caches it as Arrow.
-                path, is_arrow = str(shard.whole()), shard.name.endswith(".arrow")
-                table = Dataset.from_file(path) if is_arrow else Dataset.from_parquet(glob.escape(path), batch_size=64)
-                self._tables[number] = table.data[
-                    fit_schema(self.schema, table.column_names, shard.name).column("image")
-                ]
-        except (pa.ArrowException, OSError) as error:
-            raise UsageError(f"Cannot read {shard.name}: {error}") from error
-        cell = self._tables[number][row].as_py()
-        if shard.own and isinstance(cell, dict) and not cell.get("bytes") and cell.get("path"):
-            return {"bytes": None, "path": cell["path"]}
-        return {"bytes": image_bytes(cell), "path": None}
+        file, start, size = (index[name][row].as_py() for name in ("file", "start", "size"))
+        if file or not size:
+            return {"bytes": None if file else b"", "path": file or None}
+        if start >= 0:
+            return {"bytes": read_range(shard.whole(), start, size), "path": None}
+        if number not in self._unpacked:
+            self._unpacked[number] = unpack(shard, index)
+        copy, starts = self._unpacked[number]
+        return {"bytes": read_range(copy, starts[row], size), "path": None}
 
 
 def _by_shard(positions: np.ndarray) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:

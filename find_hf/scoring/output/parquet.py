@@ -42,11 +42,10 @@ def write_parquet(path: Path, journal: Path, record: Record) -> None:
 
 
 def write_journal(journal: Path, path: Path) -> None:
-    with replacing(journal) as partial, partial.open("w", newline="\n") as file, pq.ParquetFile(path) as table:
-        for batch in table.iter_batches(_BATCH):
-            for row in batch.to_pylist():
-                values = {name: value for name, value in row.items() if value is not None}
-                print(json.dumps(_with_text(values, unescaped)), file=file)
+    with replacing(journal, path) as partial, partial.open("w", newline="\n") as file, pq.ParquetFile(path) as table:
+        for row in (row for batch in table.iter_batches(_BATCH) for row in batch.to_pylist()):
+            values = {name: value for name, value in row.items() if value is not None}
+            print(json.dumps(_with_text(values, unescaped)), file=file)
 
 
 def _with_text(values: Fields, change: Callable[[str], str]) -> Fields:

@@ -8,11 +8,11 @@ from pathlib import Path
 
 from ...disk.atomic import replacing
 from ...errors import UsageError
-from ...sources.entries import Entry
+from ...sources.items import Item
 from ...sources.scan import Scan
 from ..detector import Detector
 
-FORMAT, VERSION = "find-hf scan", 1
+FORMAT, VERSION = "find-hf scan", 2
 
 
 @dataclass
@@ -20,8 +20,8 @@ class Record:
     """Attributes:
     model: The model's name, for people.
     fingerprint: The detector's, which covers its weights and how it reads metadata.
-    folder: The working folder that relative paths start from, as an absolute path and as seen from the output. One
-        of the two still holds after a move. Empty if no path was relative.
+    folder: Hashes of the working folder that relative paths start from, as an absolute path and as seen from the
+        output. One of the two still holds after a move. Empty if no path was relative.
     commits: For each data set on the Hub, the commit that was read.
     streams: For standard input and each pipe, a hash of the first image that came through it, or "" if unknown.
     first_row: The path and score of the first scored row, by which a file that was overwritten is noticed.
@@ -35,7 +35,7 @@ class Record:
     first_row: tuple[str, float] | None = None
 
     @classmethod
-    def of(cls, scan: Scan, first: Entry, detector: Detector, output: Path) -> "Record":
+    def of(cls, scan: Scan, first: Item, detector: Detector, output: Path) -> "Record":
         """`first` is the scan's first image."""
         assert detector.stored
         streams = dict.fromkeys(scan.streams, "")
@@ -52,6 +52,8 @@ class Record:
         try:
             values = json.loads(text)
             format, version = values.pop("format"), values.pop("format_version")
+            if (format, version) == (FORMAT, 1):
+                return cls(**values | {"folder": list(map(_hash, values["folder"]))})
             if (format, version) == (FORMAT, VERSION):
                 return cls(**values)
         except (ValueError, KeyError, TypeError, AttributeError):
@@ -64,8 +66,8 @@ class Record:
     def load(cls, path: Path) -> "Record":
         return cls.from_json(path.read_bytes(), path)
 
-    def save(self, path: Path) -> None:
-        with replacing(path) as partial:
+    def save(self, path: Path, like: Path) -> None:
+        with replacing(path, like) as partial:
             partial.write_text(self.to_json())
 
     def check_continues_as(self, new: "Record", path: Path) -> None:
@@ -76,7 +78,7 @@ class Record:
                 "--trust-list or --generated-label. Choose another --output, or delete it."
             )
         if self.folder and not any(map(str.__eq__, self.folder, _working_folder(path))):
-            raise UsageError(f"The paths in {path} start from {self.folder[0]}. Continue the scan from that folder.")
+            raise UsageError(f"The paths in {path} start from another folder. Continue the scan from where it began.")
         new.folder = new.folder or self.folder
         for repo, commit in self.commits.items():
             if new.commits.get(repo, commit) != commit:
@@ -88,4 +90,10 @@ class Record:
 
 def _working_folder(output: Path) -> list[str]:
     here = os.getcwd()
-    return [here, os.path.relpath(here, output.parent.resolve()) if output.drive in ("", here[:2]) else here]
+    relative = os.path.relpath(here, output.parent.resolve()) if output.drive in ("", here[:2]) else here
+    return [_hash(here), _hash(relative)]
+
+
+def _hash(folder: str) -> str:
+    """An output is passed on, and a folder's name may hold its owner's."""
+    return hashlib.sha256(os.fsencode(folder)).hexdigest()[:16]

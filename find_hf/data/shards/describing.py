@@ -1,5 +1,6 @@
 """The class, generator, split and name of a shard's rows, read by name and never by order."""
 
+import hashlib
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import lru_cache
 from itertools import repeat
@@ -8,12 +9,15 @@ from typing import Any, NamedTuple
 
 from ...errors import UsageError
 from ...labels import GENERATED, LABEL_NAMES, REAL, label_from_name
+from ..files import END_BYTES
 from ..layout import Folders, class_folder, class_of_root
 from ..names import SHARED, generator_name, is_category, known_generator, names_no_generator, split_in, split_named
 from ..schema import COLUMN_HELP, LABEL_HELP, ROLES, Schema
 
+# Lists of equal length, by role or by column of the index, and the schema by which they are read.
+Rows = tuple[dict[str, list[Any]], Schema]
 # The generator of reals whose own is given as `real`, as in Tiny-GenImage.
-UNDEALT = "real"
+UNASSIGNED = "real"
 _USUAL = {role: role for role in ROLES} | {"path": "image_path"}
 # Community Forensics is known by its columns. Its publishers give 1 as generated.
 _COMMUNITY = {"image": "image_data", "path": "image_name", "generator": "model_name", "kind": "real_source"}
@@ -28,9 +32,9 @@ class Described(NamedTuple):
     id: str
 
 
-def fit_schema(schema: Schema, present: Collection[str], shard: str) -> Schema:
+def fit_schema(schema: Schema, present: Collection[str], shard: str, image: str = "image") -> Schema:
     """The schema with a column for each role that the shard has one for."""
-    columns, labels = _USUAL, schema.labels
+    columns, labels = _USUAL | {"image": image}, schema.labels
     if {*_COMMUNITY.values(), "architecture"} <= set(present):
         columns, labels = columns | _COMMUNITY, labels or {"0": REAL, "1": GENERATED}
     columns = columns | dict(schema.columns)
@@ -40,6 +44,10 @@ def fit_schema(schema: Schema, present: Collection[str], shard: str) -> Schema:
                 f"{shard} has no {name!r} column. It has: {', '.join(present)}. {COLUMN_HELP} {LABEL_HELP}"
             )
     return Schema({role: name for role, name in columns.items() if name in present}, labels)
+
+
+def end_digest(end: bytes, size: int) -> bytes:
+    return hashlib.md5(b"%d " % size + end[-END_BYTES:], usedforsecurity=False).digest()
 
 
 def is_community_forensics(schema: Schema) -> bool:
@@ -61,7 +69,7 @@ def describe_rows(
         at = class_folder(parts, schema, lambda at: parts[at].lower() != "deepfake")
         label = _label(value, shard_label if at is None else schema.label(parts[at]), schema, shard)
         if isinstance(named, str) and not (label == REAL and names_no_generator(named)):
-            generator = UNDEALT if label == label_from_name(named) == REAL else generator_name(named)
+            generator = UNASSIGNED if label == label_from_name(named) == REAL else generator_name(named)
         else:
             generator = _generator_in(parts[:at])
         # In ProGAN's folder, `train` may be the vehicle.

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 from ..errors import ImageError
-from .formats import HEAD, format_of, has_image_suffix
-from .inputs import faults_of_the_file
+from ..images.formats import HEAD, format_of, has_image_suffix
+from ..images.inputs import faults_of_the_file
 
 
 class Walk:

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 import pyarrow as pa
 
-from .ranges import HubFile, merged
+from .hub import HubFile, merged
 
 _MESSAGE_START = b"\xff\xff\xff\xff"
 
@@ -50,7 +50,7 @@ def read_skeleton(
         reader = pa.ipc.open_stream(source)
         if any("dictionary<" in str(type) for type in reader.schema.types):
             raise NeedsWholeFile
-        names = list(choose(reader.schema))
+        names, end = list(choose(reader.schema)), source.tell()
         fetch_header()
         for whole_batch in reader:
             batch = whole_batch.select(names)
@@ -69,6 +69,9 @@ def read_skeleton(
                 edges = np.frombuffer(offsets, "<i4" if images.type == pa.binary() else "<i8", len(batch) + 1)
                 first = pixels.address - buffer.address if pixels else 0
                 yield batch, first + edges[:-1].astype(np.int64), np.diff(edges)
+            end = source.tell()
             fetch_header()
+        if end + 8 != file.size:  # Cut off, or several streams. The whole file's reader tells which.
+            raise NeedsWholeFile
     except (pa.ArrowException, OSError) as error:
         raise NeedsWholeFile from error
