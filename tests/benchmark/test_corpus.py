@@ -5,11 +5,13 @@ import re
 import subprocess
 from collections import Counter
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from find_benchmark import corpus, sample
 from find_benchmark.corpus import fetching
 from find_benchmark.corpus.fetching import read_manifest
+from loopback_hub import Handler
 
 FILES = {"z/it's #1, é.JPG": b"first", "b.png": b"second", "a.webp": b"third"}
 FIRST, SECOND, THIRD = (
@@ -90,15 +92,32 @@ def test_a_users_own_labels_are_not_replaced(text, rebuild, hub, folder):
 
 
 def test_a_failing_connection_stops_the_run_but_deleted_files_do_not(rebuild, hub, monkeypatch):
-    def time_out(url, timeout):
+    def time_out(*_, **__):
         raise TimeoutError("timed out")
 
     monkeypatch.setattr(fetching, "MAX_FAILURES_IN_A_ROW", 2)
     hub.plain_files = {}
     assert rebuild().code == 1
-    monkeypatch.setattr(fetching, "urlopen", time_out)
+    monkeypatch.setattr(fetching.HTTPAdapter, "send", time_out)
     done = rebuild()
     assert done.code == 2 and "2 files in a row" in done.err and "timed out" in done.err
+
+
+@pytest.mark.parametrize("command", ["corpus", "sample"])
+@pytest.mark.parametrize(("headers", "waits"), [({"Retry-After": 45}, [45] * 3), ({}, [2, 4])])
+def test_a_download_waits_when_told(command, headers, waits, rebuild, cli, hub, folder, tmp_path, monkeypatch):
+    row = f"b.png,,owner/name,abc,b.png,{hashlib.sha256(b'second').hexdigest()}"
+    (tmp_path / "sample.csv").write_text(f"path,change,source_repo,source_commit,source_path,sha256\n{row}")
+    monkeypatch.setattr(sample, "MANIFEST", tmp_path / "sample.csv")
+    refusals, slept, respond = [429, 429, 503], [], Handler.do_GET
+
+    def limited(self):
+        return self.send(refusals.pop(0), {}, headers) if refusals and "b.png" in self.path else respond(self)
+
+    monkeypatch.setattr(Handler, "do_GET", limited)
+    monkeypatch.setattr("urllib3.util.retry.time", SimpleNamespace(sleep=slept.append))
+    assert cli("find-bench", command, folder, "--source", hub.url).code == 0 and slept == waits
+    assert b"second" in [path.read_bytes() for path in folder.rglob("*.png")]
 
 
 @pytest.mark.parametrize("options", [[], ["--bare"]])

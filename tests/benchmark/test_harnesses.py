@@ -46,6 +46,7 @@ detectors = [
     detectzoo.load_detector("find", checkpoint=second, precision="fp32", title="second"),
     detectzoo.load_detector("dire", checkpoint=dire, precision="fp32"),
 ]
+assert detectzoo.load_detector("find").name == "find-hf default"
 assert "lare2" in detectzoo.list_detectors("image")
 for _ in range(2):  # The first run unloads them.
     results = evaluator.run(detectors, save_scores=True)

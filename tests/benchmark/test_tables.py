@@ -6,11 +6,13 @@ import json
 import re
 import shutil
 import subprocess
+from itertools import product
 from statistics import mean
 
 import pytest
 from drawn_scores import CONTROL, draw
 from find_benchmark.analysis import cells
+from find_benchmark.report.measured import TABLES
 from markdown_it import MarkdownIt
 from sklearn.metrics import roc_auc_score
 from stored import store
@@ -168,6 +170,31 @@ def test_latex_gives_one_table_with_the_best_in_bold(latex):
     assert [line.partition(" &")[0] for line in text.splitlines() if "textbf" in line] == ["strong"]
 
 
+@pytest.mark.parametrize("key", ["summary", "ranking", "generators", "kinds", "metrics", "detectors"])
+def test_latex_says_what_each_detector_trained_on(tmp_path, table, key):
+    draw(tmp_path, "old", 1, train_data="ProGAN & LSUN")
+    draw(tmp_path, "unknown", 2)
+    text = table("latex", f"--table={key}")
+    rows = {name: next(line for line in text.splitlines() if f"{name} & " in line) for name in ("old", "unknown")}
+    assert text.count("Trained on") == 1 and r"& ProGAN \& LSUN " in rows["old"] and "& not stated " in rows["unknown"]
+
+
+def test_each_table_is_printed_or_explained(tmp_path, cli):
+    store(tmp_path, "a", 10)
+    done = cli("find-bench", "table", tmp_path, *(f"--table={key}" for key in TABLES))
+    assert done.code == 0 and re.findall(r"no table '(\w+)'\. \w", done.err) == ["paper", "kinds", "tracks", "matrices"]
+    draw(tmp_path / "alone", CONTROL, 1)
+    assert "no detector but the control" in cli("find-bench", "table", tmp_path / "alone", "--table=summary").err
+
+
+@pytest.mark.parametrize(("trained", "reason"), [(["sd14"], "not the whole 8 × 8"), (GENIMAGE, "the recipe paper")])
+def test_official_results_that_are_not_the_papers_say_why(tmp_path, cli, trained, reason):
+    for train, test in product(trained, GENIMAGE):
+        store(tmp_path, "find", 10, train=train, test=test, track="matched", official=True)
+    done = cli("find-bench", "table", tmp_path, "--table=paper")
+    assert done.code == 2 and reason in done.err
+
+
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
 def test_latex_compiles(latex, tmp_path):
     tables = latex("--table=ranking", "--table=summary", "--table=generators", "--table=detectors")
@@ -183,7 +210,10 @@ def test_latex_compiles(latex, tmp_path):
         (["--metric=f1"], "no metric 'f1'"),
         (["--track=blur3"], "There are: raw"),
         (["--board=2"], "1. Measured on set"),
-        (["--table=kinds"], "no table 'kinds'"),
+        (["--table=kinds"], "no table 'kinds'. It needs data that names each real picture's kind"),
+        (["--table=paper"], "tested on sd14: the test images are not all of official GenImage's"),
+        (["--table=tracks", "--format=latex"], "Add some with run --track"),
+        (["--table=matrices", "--table=kinds"], "trained on each of several subsets"),
         (["--metric=auc", "--metric=caught"], "takes one --metric, not auc and caught"),
         (["--track=raw", "--track=matched"], "takes one --track"),
         (["--means"], "needs --format csv"),

@@ -54,5 +54,6 @@ def test_the_page_leads_to_a_latex_table(cli, tiny_model, tmp_path, monkeypatch)
     table = Path("table.tex").read_text()
     assert table.count(r"\begin{tabular}") == 1 and r"\label{tab:detectors}" in table and r"\textbf" in table
     rows = [line for line in table.splitlines() if re.search(r"&.*\d\.\d", line)]
-    assert [sum(name in row for row in rows) for name in ("Ours", "FIND", "FerretNet", "control")] == [1] * 4
+    assert [sum(name in row for row in rows) for name in ("Ours", "find-hf default", "FerretNet", "control")] == [1] * 4
+    assert "FIND" not in table and "Trained on" in table
     assert "Earlier (imported)" in cli("find-bench", "table", "board").out

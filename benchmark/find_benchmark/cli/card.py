@@ -1,5 +1,6 @@
 """The command that writes a model card."""
 
+import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
@@ -31,6 +32,8 @@ def card(
     """Write a model card from the results in DIR."""
     if (model is None) == (recipe is None):
         raise UsageError("Give either --model or --recipe.")
+    if not re.fullmatch(r"[a-z0-9][a-z0-9.+-]*", license := license.lower()):
+        raise UsageError(f"The Hub would reject the licence {license!r}. Give its id, such as apache-2.0, or other.")
     if (output / "README.md").exists() and not overwrite:
         raise UsageError(f"{output} already has a README.md. Pass --overwrite to replace it.")
 

@@ -29,8 +29,8 @@ def leave_out(
     from find_hf.methods import get_method
     from find_hf.training import Hardware, Job
 
-    from ..report.left_out import FORMAT_VERSION, RECORD_FILE, left_out_tables
-    from ..report.markdown import markdown_tables
+    from ..report.left_out import FORMAT_VERSION, RECORD_FILE, left_out_section
+    from ..report.markdown import to_markdown
     from ..run.leave_out import leave_out as measure
 
     chosen = get_method("find").recipe(recipe, common.recipe_overrides(assignments, None, backbone, no_pretrained))
@@ -38,4 +38,4 @@ def leave_out(
     record = {"format_version": FORMAT_VERSION} | measure(job, Hardware(device, precision), by_folds)
     with replacing(output / RECORD_FILE) as partial:
         partial.write_text(json.dumps(record, separators=(",", ":")) + "\n")
-    print(markdown_tables(list(left_out_tables(record))))
+    print(to_markdown([left_out_section(record)]), end="")

@@ -83,7 +83,7 @@ def speed(
             record |= detectors.time_detectors(to_time, files, scratch, chosen, **options)
             untrained = no_pretrained or any(detectors.RANDOM_SD15 in one.name for one in to_time)
             whose = "The weights" if no_pretrained else f"{detectors.RANDOM_SD15} is SD 1.5's architecture. Its weights"
-            record["notes"] = ["FIND is compiled."] * compile + [
+            record["notes"] = ["Our models are compiled."] * compile + [
                 f"{whose} are random, which costs the same."
             ] * untrained
         if tasks:

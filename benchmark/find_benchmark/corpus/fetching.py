@@ -5,12 +5,12 @@ import hashlib
 import subprocess
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from http.client import HTTPException
+from functools import cache
 from pathlib import Path
-from urllib.error import HTTPError
 from urllib.parse import quote
-from urllib.request import urlopen
 
+import requests
+from requests.adapters import HTTPAdapter, Retry
 from tqdm import tqdm
 
 from find_hf.disk.atomic import replacing
@@ -37,13 +37,21 @@ def has_its_hash(source: SourceFile, data: bytes) -> bool:
 
 def download(server: str, source: SourceFile) -> bytes:
     url = "/".join([server.rstrip("/"), source["source_repo"], source["source_commit"], quote(source["source_path"])])
-    try:
-        with urlopen(url, timeout=60) as response:
-            return response.read()
-    except HTTPError as error:
-        if error.code in (404, 410, 451):
-            raise Gone(error) from None
-        raise
+    response = _session().get(url, timeout=60)
+    if response.status_code in (404, 410, 451):
+        raise Gone(f"HTTP Error {response.status_code}: {response.reason}")
+    response.raise_for_status()
+    return bytes(response.content)
+
+
+@cache
+def _session() -> requests.Session:
+    """It waits as long as `Retry-After` asks, or else twice as long each time, for two minutes in all."""
+    retry = Retry(7, connect=1, read=2, status_forcelist=(429, 500, 502, 503, 504), backoff_factor=1)
+    session = requests.Session()
+    for scheme in ("http://", "https://"):
+        session.mount(scheme, HTTPAdapter(max_retries=retry))
+    return session
 
 
 def read_clone(clones: Path, source: SourceFile) -> bytes:
@@ -76,7 +84,7 @@ def fetch_missing(
                 return f"{origin} does not have the expected SHA-256.", False
         except (Gone, ImageError) as error:
             return f"{origin}: {error}", False
-        except (OSError, HTTPException) as error:
+        except OSError as error:
             return f"{origin}: {error}", True
         with replacing(path) as partial:
             partial.write_bytes(data)

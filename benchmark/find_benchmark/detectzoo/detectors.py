@@ -10,12 +10,13 @@ import detectzoo
 from find_hf.errors import ImageError, UsageError
 from find_hf.scoring.detector import Detector
 from find_hf.scoring.devices import pick_device
-from find_hf.storage.locating import DEFAULT, resolve_model
+from find_hf.storage.locating import DEFAULT, resolve_model, shipped_names
 
 
 class FindDetector(detectzoo.BaseDetector):
     """Any model that `find-hf detect` takes. DetectZoo keys results by name, so give each checkpoint a `title`."""
 
+    name: str
     modality = "image"
 
     def __init__(
@@ -30,8 +31,8 @@ class FindDetector(detectzoo.BaseDetector):
         super().__init__(threshold=math.nextafter(threshold, 1), device=str(pick_device(device)))
         self.checkpoint, self.precision = checkpoint, precision
         self._detector: Detector | None = None
-        if title:
-            self.name = title
+        # A shipped detector is not the method of the FIND paper, and must not be reported under its name.
+        self.name = title or (f"find-hf {checkpoint}" if checkpoint in shipped_names() else self.name)
 
     def predict(self, input_data: Any) -> detectzoo.DetectionResult:
         return self._make_result(self._loaded().score(input_data))

@@ -30,7 +30,7 @@ def card_of_model(model: str, sources: Sequence[Path]) -> Card:
     as_trained = record and "precision" not in (calibration or {})
     estimates = filter(None, (read_record(source if source.is_dir() else source.parent) for source in sources))
     return Card(
-        _name(record) if record else stored.name,
+        _name(record) if record and stored.is_local else stored.name,
         record,
         _with_controls(own, results),
         base_model=(stored.config.get("backbone_source") or {}).get("repo"),

@@ -1,5 +1,6 @@
 """Model cards, from a model's training record and its stored scores."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -16,10 +17,10 @@ from ..analysis.statistics import FIGURES
 from ..report.breakdowns import card_section, missed_sentences
 from ..report.document import Table, Value
 from ..report.focus import Focus
-from ..report.left_out import left_out_tables
-from ..report.markdown import escape, markdown_table, markdown_tables
+from ..report.left_out import left_out_section
+from ..report.markdown import escape, markdown_table, markdown_tables, to_markdown
 from ..report.wording import earlier_training
-from ..run.results import slug
+from ..run.results import digest, slug
 from ..run.variants import flat_items, short_value
 
 LICENSE = "cc-by-nc-sa-4.0"
@@ -47,21 +48,19 @@ class Card:
         boards = build_boards(self.cells)
         figures = list(_figures(boards))
         files = {"README.md": self._readme(boards, figures)}
-        for data in dict.fromkeys(figure.dataset_type for figure in figures):
+        for name in dict.fromkeys(slug(figure.dataset_type) for figure in figures):
             entries = [
                 EvalResultEntry(
-                    data,
+                    f.dataset_type,
                     f"{f.dataset_config}_{f.metric_type}",
                     f.metric_value,
                     f.dataset_revision,
                     notes=f.dataset_name,
                 )
                 for f in figures
-                if f.dataset_type == data
+                if slug(f.dataset_type) == name
             ]
-            files[f".eval_results/{slug(data)}.yaml"] = yaml.safe_dump(
-                eval_result_entries_to_yaml(entries), sort_keys=False
-            )
+            files[f".eval_results/{name}.yaml"] = yaml.safe_dump(eval_result_entries_to_yaml(entries), sort_keys=False)
         return files
 
     def _readme(self, boards: Sequence[Board], figures: list[EvalResult]) -> str:
@@ -88,7 +87,7 @@ class Card:
             settings=markdown_table(Table("", ["Setting", "Value"], settings)),
             headlines=[sentence for board in boards for sentence in missed_sentences(Focus(board))],
             results=[(section, markdown_tables(section.tables)) for section in sections],
-            left_out=self.left_out and markdown_tables(list(left_out_tables(self.left_out))),
+            left_out=self.left_out and to_markdown([left_out_section(self.left_out)]),
             paper=self.paper,
         )
 
@@ -97,12 +96,14 @@ def _figures(boards: Sequence[Board]) -> Iterator[EvalResult]:
     """The Hub has one place for each figure, which the first board and detector get. Unfinished boards give none."""
     taken = set()
     for board in filter(lambda board: board.complete, boards):
-        data, _, revision = board.header.data.partition("@")
-        protocol = "-".join(["trained-on", *board.train_subsets]) if board.train_subsets else "finished"
+        on_hub = re.fullmatch(r"([\w.-]+/[\w.-]+)@([0-9a-f]{40})", board.header.data, re.ASCII)
+        data, revision = on_hub.groups() if on_hub else (board.header.data, None)
+        dataset = data if on_hub else _hub_name(data)
+        protocol = "-".join(["trained-on", *map(_hub_name, board.train_subsets)]) if board.train_subsets else "finished"
         origin = "official GenImage" if board.official else "not official GenImage"
         focus = Focus(board)
         for measurement in board.measurements:
-            track, place = measurement.track, (data, protocol, measurement.track)
+            track, place = measurement.track, (dataset, protocol, measurement.track)
             if measurement.is_control or place in taken:
                 continue
             taken.add(place)
@@ -111,11 +112,18 @@ def _figures(boards: Sequence[Board]) -> Iterator[EvalResult]:
                 if (figure := measurement.figure(metric, board.pooled)).known:
                     yield EvalResult(
                         task_type="image-classification",
-                        dataset_type=data,
+                        dataset_type=dataset,
                         dataset_name=f"{data}, {track} ({origin})",
                         dataset_config=f"{protocol}_{track}",
-                        dataset_revision=revision or None,
+                        dataset_revision=revision,
                         metric_type=metric,
                         metric_name=f"{FIGURES[metric]}, %",
                         metric_value=round(100 * figure.value, 2),
                     )
+
+
+def _hub_name(text: str) -> str:
+    """The Hub rejects a card unless each id in it could name a repository. A hash keeps altered names apart."""
+    if re.fullmatch(r"\w+([.-]\w+)*", text, re.ASCII) and len(text) <= 96 and not text.endswith((".git", ".ipynb")):
+        return text
+    return f"{slug(text)}-{digest(text)[:6]}"

@@ -38,11 +38,11 @@ def push(results: Sequence[Result], repo_id: str, *, public: bool = False, space
     try:
         with tempfile.TemporaryDirectory() as scratch:
             dataset, page = Path(scratch, "dataset"), Path(scratch, "space")
-            repo = _patiently(partial(create, repo_id, repo_type="dataset"))
+            repo = _with_retries(partial(create, repo_id, repo_type="dataset"))
             _update(api, repo.repo_id, "dataset", partial(stage_dataset, results), dataset)
             if not space_id:
                 return [repo.url]
-            space = _patiently(partial(create, space_id, repo_type="space", space_sdk="static"))
+            space = _with_retries(partial(create, space_id, repo_type="space", space_sdk="static"))
             _update(api, space.repo_id, "space", partial(stage_space, dataset), page)
             return [repo.url, space.url]
     except HUB_ERRORS as error:
@@ -82,11 +82,11 @@ def _check_ids(*ids: str | None) -> None:
 
 def _current(api: HfApi, repo_id: str, kind: str) -> tuple[str | None, Path]:
     """A repository's newest commit, and its scores and card at that commit."""
-    head = _patiently(partial(api.repo_info, repo_id, repo_type=kind)).sha
+    head = _with_retries(partial(api.repo_info, repo_id, repo_type=kind)).sha
     # Every repository has the first, which spares a warning that nothing matched.
     patterns = [".gitattributes", "README.md", f"{SCORES_FOLDER}/*.jsonl", f"{SCORES_FOLDER}/*.parquet"]
     download = partial(api.snapshot_download, repo_id, repo_type=kind, revision=head, allow_patterns=patterns)
-    return head, Path(str(_patiently(download)))
+    return head, Path(str(_with_retries(download)))
 
 
 def _update(
@@ -105,7 +105,7 @@ def _update(
         parts = in_parts(stage(theirs, folder), lambda path: path.stat().st_size, BYTES_IN_A_COMMIT, FILES_IN_A_COMMIT)
         try:
             for files in parts:
-                head = _patiently(partial(commit, files, head))
+                head = _with_retries(partial(commit, files, head))
             return
         except HfHubHTTPError as error:
             if error.response.status_code not in (409, 412):
@@ -114,7 +114,7 @@ def _update(
     raise UsageError(f"{repo_id} kept changing during the push. Repeat it to send the rest.")
 
 
-def _patiently(call: Callable[[], T]) -> T:
+def _with_retries(call: Callable[[], T]) -> T:
     """While the Hub answers "too many requests", wait as long as it asks and call again."""
     for attempt in range(1, _ATTEMPTS):
         try:

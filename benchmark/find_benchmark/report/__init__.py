@@ -1,5 +1,6 @@
 """The leaderboard in each format, from stored scores."""
 
+import logging
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 
@@ -14,10 +15,12 @@ from .focus import Focus
 from .html import to_html
 from .latex import to_latex
 from .markdown import to_markdown
-from .measured import TABLES, board_section
+from .measured import TABLES, board_section, why_empty
 from .records import cell_record, mean_records, to_csv, to_json
 from .reference import published_section
 from .wording import board_title
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -58,8 +61,12 @@ def render(cells: Sequence[Cell], format: str, choice: Choice | None = None) -> 
 
     keys = choice.tables or ["summary"] * (format == "latex")
     sections = [section for focus in focuses if (section := board_section(focus, keys)).tables]
+    empty = [key for key in keys if not any(any(TABLES[key](focus)) for focus in focuses)]
+    reasons = "\n".join(f"These results give no table {key!r}. {why_empty(key, focuses)}" for key in empty)
     if keys and not sections:
-        raise UsageError(f"These results give no table {keys[0]!r}.")
+        raise UsageError(reasons)
+    if reasons:
+        logger.warning("%s", reasons)
     if format == "latex":
         # A table that exists for several tracks or metrics is given for the first. Matrices are one to a detector.
         firsts = [replace(section, tables=_first_of_each(section.tables)) for section in sections]

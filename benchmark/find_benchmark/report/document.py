@@ -7,13 +7,17 @@ from ..analysis.statistics import Estimate
 
 @dataclass(frozen=True)
 class Value:
-    """`text` ends with the interval, if there is one. `best` marks the best of its column, and `control` its name."""
+    """`text` ends with the interval, if there is one. `best` marks the best of its column.
+
+    A detector's name comes with what it was `trained_on`, and says whether it is the `control`.
+    """
 
     text: str
     number: float | None = None
     interval: tuple[float, float] | None = None
     best: bool = False
     control: bool = False
+    trained_on: str = ""
 
     @property
     def parts(self) -> tuple[str, str]:

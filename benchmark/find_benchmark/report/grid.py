@@ -7,7 +7,7 @@ from ..analysis.measurements import Measurement
 from ..analysis.statistics import LOWER_IS_BETTER, Estimate
 from .document import MISSING, Table, Value, number, percent
 from .focus import Focus
-from .wording import UNSCORED, name_of
+from .wording import UNSCORED, name_of, trained_on
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ def grid(focus: Focus, key: str, title: str, columns: Sequence[Column], note: st
 
 
 def name_value(measurements: list[Measurement]) -> Value:
-    return Value(name_of(measurements), control=measurements[0].is_control)
+    return Value(name_of(measurements), control=measurements[0].is_control, trained_on=trained_on(measurements[0], 5))
 
 
 def unscored_value(*measurements: Measurement) -> Value:

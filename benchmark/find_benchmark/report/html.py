@@ -26,20 +26,20 @@ _MARKERS = (
 
 
 @dataclass(frozen=True)
-class _Pen:
+class _LineStyle:
     color: str
     dashes: str
     marker: str
 
 
-def _pens(section: Section) -> dict[str, _Pen]:
+def _line_styles(section: Section) -> dict[str, _LineStyle]:
     """A detector looks the same in every chart, and no two of the first ninety look alike. The control is grey."""
     controls = {value.text for table in section.tables for row in table.rows for value in row if value.control}
     names = dict.fromkeys(name for curves in section.curves for name in curves.lines)
     return {
-        name: _Pen("#888888", "1 4", "M-3-3h6v6h-6z")
+        name: _LineStyle("#888888", "1 4", "M-3-3h6v6h-6z")
         if name in controls
-        else _Pen(_COLORS[index % 6], _DASHES[index // 6 % 3], _MARKERS[index % 5])
+        else _LineStyle(_COLORS[index % 6], _DASHES[index // 6 % 3], _MARKERS[index % 5])
         for index, name in enumerate(names)
     }
 
@@ -57,7 +57,7 @@ def _heat(value: float) -> str:
     return f"hsl({210 if value >= 50 else 25} 85% 50% / {0.6 * min(abs(value - 50) / 50, 1):.2f})"
 
 
-def _joining(board: Board) -> dict[str, str]:
+def _board_options(board: Board) -> dict[str, str]:
     """The options with which another detector is tested on this board's images and tracks."""
     sizes = {"--test-part": board.header.test_part, "--max-test-samples": board.header.max_test_samples}
     tracks = [track for track in board.tracks if track in TRACKS]
@@ -78,10 +78,10 @@ def to_html(
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals.update(heat=_heat, pens=_pens, levels=_levels)
+    environment.globals.update(heat=_heat, pens=_line_styles, levels=_levels)
     page = environment.get_template("page.html").render(
         boards=sections,
-        joining=_joining(boards[0]),
+        joining=_board_options(boards[0]),
         published=published,
         terms={"Metrics": METRIC_TERMS, "Tracks": track_terms(tracks), "Budgets": BUDGET_TERMS},
         downloads={name: b64encode(text.encode()).decode() for name, text in downloads.items()},

@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 from find_hf.errors import UsageError, one_line
 
 from ..run.results import slug
-from .document import Section, Table, Value
+from .document import MISSING, Section, Table, Value
 from .wording import UNITS
 
 _ESCAPES = str.maketrans(
@@ -27,6 +28,14 @@ def _value(value: Value, intervals: bool) -> str:
     figure, interval = (escape(part).replace("-", "$-$") for part in value.parts)
     figure = rf"\textbf{{{figure}}}" if value.best else figure
     return rf"{figure} {{\scriptsize {interval}}}" if interval and intervals else figure
+
+
+def _with_training(table: Table) -> Table:
+    """A table in a paper stands alone, so it says what each detector trained on."""
+    if "Trained on" in table.columns:
+        return table
+    rows = [[*row, Value(row[0].trained_on or MISSING.text)] for row in table.rows]
+    return replace(table, columns=[*table.columns, "Trained on"], rows=rows)
 
 
 def _table(section: Section, table: Table, label: str, intervals: bool) -> str:
@@ -61,7 +70,7 @@ def to_latex(sections: Sequence[Section], label: str | None = None, intervals: b
     """Several tables get their number after the label."""
     if label is not None and not re.fullmatch(r"[\w:.\-/]+", label, re.ASCII):
         raise UsageError("A label may hold only letters, digits and the signs : . - _ /")
-    tables = [(section, table) for section in sections for table in section.tables]
+    tables = [(section, _with_training(table)) for section in sections for table in section.tables]
     parts = []
     for index, (section, table) in enumerate(tables, start=1):
         own = (label or f"tab:{slug(table.title)}") + f"-{index}" * (len(tables) > 1)

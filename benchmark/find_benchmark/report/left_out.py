@@ -12,11 +12,25 @@ from find_hf.errors import UsageError
 from find_hf.labels import GENERATED, REAL
 
 from ..analysis.statistics import Estimate, estimate, percentile_interval, replicates
-from .document import MISSING, Table, Value, percent
+from .document import MISSING, Section, Table, Value, percent
+from .wording import UNITS
 
 RECORD_FILE = "leave-out.json"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SourceMargins = Mapping[str, Any]
+_BY_SOURCES = (
+    "Estimates for unseen sources",
+    "From find-bench leave-out. The head and its operating point were fitted anew without each generator and each "
+    "source of real pictures, and tested on that source.",
+)
+_BY_FOLDS = (
+    "Estimates for unseen publishers",
+    "From find-bench leave-out --by-folds. The training images were divided into folds by publisher, and each fold was "
+    "scored by a head fitted on the others. That head may have seen the same generator from another publisher, and a "
+    "class with only one publisher is spread over all folds. The operating point was then fitted on these same scores. "
+    "So the share of real pictures that it flags is true by construction, and is not given as a result.",
+)
+_SPREAD = "The operating point was fitted on these scores. They show which kinds it flags most, not a false-alarm rate."
 
 
 def read_record(folder: Path) -> dict[str, Any] | None:
@@ -25,10 +39,18 @@ def read_record(folder: Path) -> dict[str, Any] | None:
     record: dict[str, Any] = json.loads((folder / RECORD_FILE).read_bytes())
     if record["format_version"] > FORMAT_VERSION:
         raise UsageError(f"{folder / RECORD_FILE} has format version {record['format_version']}. Upgrade find-hf.")
-    return record
+    # Version 1 did not say how it was made. Only a test of whole sources has this track.
+    return {"by_folds": all(row["track"] != "jpeg96" for row in record["rows"])} | record
+
+
+def left_out_section(record: Mapping[str, Any]) -> Section:
+    title, method = _BY_FOLDS if record["by_folds"] else _BY_SOURCES
+    return Section(title, f"{method} {UNITS} They are not GenImage scores.", list(left_out_tables(record)))
 
 
 def left_out_tables(record: Mapping[str, Any]) -> Iterator[Table]:
+    by_folds = record.get("by_folds")
+
     def rows(**wanted: object) -> list[SourceMargins]:
         return [row for row in record["rows"] if wanted.items() <= row.items()]
 
@@ -36,7 +58,8 @@ def left_out_tables(record: Mapping[str, Any]) -> Iterator[Table]:
     both = [track for track in tracks if rows(track=track, label=GENERATED)]
     figures = [(f"AUC, {track}", _auc, {"track": track}) for track in both]
     figures.append(("Generated images caught, raw", _flagged, {"track": "raw", "label": GENERATED}))
-    figures += [(f"Real pictures flagged, {track}", _flagged, {"track": track, "label": REAL}) for track in tracks]
+    if not by_folds:
+        figures += [(f"Real pictures flagged, {track}", _flagged, {"track": track, "label": REAL}) for track in tracks]
     cells = []
     for name, measure, where in figures:
         (whole, drawn), *others = (measure(rows(variant=variant, **where)) for variant in variants)
@@ -44,7 +67,7 @@ def left_out_tables(record: Mapping[str, Any]) -> Iterator[Table]:
         cells.append([Value(name), percent(whole, interval=True), *changes])
     columns = ["Figure", variants[0], *(f"change with {variant}" for variant in variants[1:])]
     note = "Changes are in points, with paired intervals. One that holds 0 shows no difference."
-    yield Table("All sources together, and the ablation", columns, cells, note)
+    yield Table("All images together, and the ablation", columns, cells, note)
 
     for label, title in ((GENERATED, "Generated images caught"), (REAL, "Real pictures flagged")):
         shown = both if label == GENERATED else tracks
@@ -56,7 +79,9 @@ def left_out_tables(record: Mapping[str, Any]) -> Iterator[Table]:
             ]
             for row in rows(variant=variants[0], label=label, track="raw")
         ]
-        yield Table(f"{title}, by the source left out", ["Source", "Images", *shown], cells)
+        heading = ("Kind" if label == REAL else "Generator") if by_folds else "Source left out"
+        note = _SPREAD if by_folds and label == REAL else ""
+        yield Table(f"{title}, by {heading.lower()}", [heading, "Images", *shown], cells, note)
 
 
 def _auc(rows: Iterable[SourceMargins]) -> tuple[Estimate, np.ndarray]:

@@ -1,6 +1,6 @@
 """The tables and curves of a board."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from ..analysis.boards import real_only
@@ -10,7 +10,7 @@ from .document import MISSING, Curves, Section, Table, Value, percent
 from .focus import Focus
 from .grid import Column, grid, name_value, unscored_value, with_unscored
 from .ranking import ranking
-from .reference import beside_the_paper
+from .reference import PAPERS_SETTING, beside_the_paper, unlike_the_paper
 from .wording import UNITS, board_title, budget, data_note, track_note, trained_on
 
 _CURVES = {
@@ -130,6 +130,18 @@ TABLES: dict[str, Callable[[Focus], Iterator[Table]]] = {
     "metrics": all_metrics,
     "detectors": detectors,
 }
+
+
+def why_empty(key: str, focuses: Sequence[Focus]) -> str:
+    if not focuses:
+        return "They hold no detector but the control."
+    if key == "paper":
+        return " ".join([PAPERS_SETTING, *(f"{board_title(f.board)}: {unlike_the_paper(f.board)}." for f in focuses)])
+    return {
+        "kinds": "It needs data that names each real picture's kind, as in a CSV file with the column `kind`.",
+        "tracks": "It has the tracks that the summary leaves out, and none was scored. Add some with run --track.",
+        "matrices": "It needs a method that was trained on each of several subsets, as by run --protocol matrix.",
+    }[key]
 
 
 def board_section(focus: Focus, keys: Iterable[str] = ()) -> Section:

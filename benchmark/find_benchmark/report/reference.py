@@ -2,16 +2,32 @@
 
 from collections.abc import Iterator
 
+from ..analysis.boards import Board
 from ..analysis.published import GENIMAGE, PUBLISHED, published_row, trained_as_published
 from .document import MISSING, Section, Table, Value, number, percent
 from .focus import Focus
 from .grid import name_value, unscored_value, with_unscored
 
+PAPERS_SETTING = "The paper's figures can stand only beside the same experiment."
+
+
+def unlike_the_paper(board: Board) -> str:
+    """Why a board would have no row beside the paper's."""
+    other_training = "none of the paper's methods trained on whole subsets with the recipe paper and was tested on raw"
+    return _other_protocol(board) or other_training
+
+
+def _other_protocol(board: Board) -> str | None:
+    if not board.official:
+        return "the test images are not all of official GenImage's"
+    if not board.complete or set(board.train_subsets) != set(GENIMAGE):
+        return "it is not the whole 8 × 8 matrix, which run --method NAME --protocol matrix makes"
+    return None
+
 
 def beside_the_paper(focus: Focus) -> Iterator[Table]:
     """Only the paper's own recipe and protocol: the whole 8 × 8 matrix on official GenImage's raw files."""
-    board = focus.board
-    if not (board.official and board.complete and set(board.train_subsets) == set(GENIMAGE)):
+    if _other_protocol(board := focus.board):
         return
     rows = []
     for measurement in board.measurements:

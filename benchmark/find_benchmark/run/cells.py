@@ -33,7 +33,7 @@ def score_cell(
     """The cell's rows. Scores come from `stored` results, then from what a killed run left, then from the detector."""
     state, rows = PartialState(), unscored_rows(test.images)
     if state.is_main_process:
-        known = _by_image(_left_behind(unfinished)) | reusable_scores(header, stored)
+        known = _by_image(_unfinished_scores(unfinished)) | reusable_scores(header, stored)
         for row in rows:
             row.score = runnable.given.get((row.id, row.content), known.get((row.label, row.content)))
     (missing,) = broadcast_object_list([[at for at, row in enumerate(rows) if row.score is None]])
@@ -78,7 +78,7 @@ def _by_image(rows: Iterable[ImageScore]) -> dict[tuple[int, str], float]:
     return {(row.label, row.content): row.score for row in rows if row.score is not None}
 
 
-def _left_behind(path: Path) -> Iterator[ImageScore]:
+def _unfinished_scores(path: Path) -> Iterator[ImageScore]:
     """The scores of a killed run, without a line that it was still writing."""
     for line in path.read_bytes().splitlines() if path.exists() else ():
         with suppress(ValidationError):

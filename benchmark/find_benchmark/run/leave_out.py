@@ -34,7 +34,7 @@ Margins = tuple[str, str, int, str, torch.Tensor]
 
 
 def leave_out(job: Job, hardware: Hardware, by_folds: bool = False) -> dict[str, Any]:
-    """Margins by variant, track and source, each from a head that never saw that source."""
+    """Margins by variant, track and source, from heads that never saw that source or, `by_folds`, publisher."""
     if not isinstance(job.recipe, ProbeRecipe):
         raise UsageError("This needs a recipe with a [probe] table, such as robust.")
     accelerator, images, settings = create_accelerator(hardware), job.images.training, job.recipe.probe
@@ -55,7 +55,7 @@ def leave_out(job: Job, hardware: Hardware, by_folds: bool = False) -> dict[str,
         found = _by_sources(_test_features(job, collector), features, head, variants)
     keys = ("variant", "track", "label", "source", "margins")
     rows = [dict(zip(keys, (*row, own.double().round(decimals=2).tolist()), strict=True)) for *row, own in found]
-    return {"settings": job.settings() | job.recipe_as_built(model, processor), "rows": rows}
+    return {"by_folds": by_folds, "settings": job.settings() | job.recipe_as_built(model, processor), "rows": rows}
 
 
 def _by_folds(images: ImageSet, features: Features, head: Any, variants: dict[str, ProbeSettings]) -> Iterator[Margins]:

@@ -16,6 +16,7 @@ from find_hf.backbones import WEIGHT_FILES
 from find_hf.hub import NOT_FETCHED, cached_revisions
 from find_hf.recipes.backbone_names import timm_name
 from find_hf.storage.locating import CONFIG_FILE, HEAD_FILE, MODEL_FILES, read_config, resolve_model
+from find_hf.storage.quiet import no_progress_bars
 
 # Operations for one image, as `find-bench speed` counts them in benchmark/results/speed/table2.json.
 VIT_OPERATIONS = 35.1e9
@@ -95,7 +96,8 @@ def _is_on_hub(name: str) -> bool:
 
 def _sizes(download: Download) -> dict[str, int]:
     repo, _, revision = download.repo.partition("@")
-    files = snapshot_download(repo, revision=revision or None, allow_patterns=list(download.patterns), dry_run=True)
+    with no_progress_bars():
+        files = snapshot_download(repo, revision=revision or None, allow_patterns=[*download.patterns], dry_run=True)
     return {file.filename: (file.file_size or 0) * file.will_download for file in files}
 
 
