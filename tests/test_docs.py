@@ -1,6 +1,7 @@
 """The docs' figures and the model card follow from the stored results."""
 
 import json
+import os
 import re
 import shlex
 from pathlib import Path
@@ -8,6 +9,8 @@ from pathlib import Path
 import pytest
 from find_benchmark.report.markdown import markdown_tables
 from find_benchmark.speed.tables import speed_tables
+from helpers import python
+from loopback_hub import TOKEN
 
 ROOT = Path(__file__).parents[1]
 
@@ -87,3 +90,15 @@ def accuracy_against_speed(printed):
     rates = {row[0].partition(",")[0]: row[2:4] for row in cells(markdown_tables(list(speed_tables(record))))}
     scored = cells(printed([["table", "benchmark/results/rivals.parquet", "--table=summary"]]))
     return "".join(f"| {' | '.join([row[0], row[1], row[7], *rates.get(row[0].lower(), [])])} |\n" for row in scored)
+
+
+def test_the_slurm_recipe_moves_the_caches_and_keeps_the_login(tmp_path):
+    (tmp_path / ".cache/huggingface").mkdir(parents=True)
+    (tmp_path / ".cache/huggingface/token").write_text(TOKEN)
+    exports = " ".join(re.findall(r"^export (.*)$", text_of("docs/leaderboard.md"), re.MULTILINE))
+    environment = {name: value for name, value in os.environ.items() if not name.startswith(("HF_", "XDG_"))}
+    environment |= {"HOME": str(tmp_path), **dict(pair.split("=") for pair in exports.split())}
+    code = "import huggingface_hub.constants as c, huggingface_hub as h; print(h.get_token(), c.HF_HUB_CACHE)"
+    code += "; print(c.HF_ASSETS_CACHE)"
+    token, *caches = python("-c", code, env=environment).stdout.split()
+    assert token == TOKEN and [cache.startswith("/shared/") for cache in caches] == [True, True]

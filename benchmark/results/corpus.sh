@@ -5,8 +5,6 @@ set -euo pipefail
 runs=${RUNS:-runs} rivals=${RIVALS:-models}
 run() { find-bench run --data "${CORPUS:-data/corpus}/labels.csv" --output "$runs/$1" "${@:2}"; }
 pack() { find-bench pack "$runs/$1" --output "benchmark/results/$1.parquet"; }
-mkdir -p "$runs/0.2.0"
-git archive 98b2455 find_hf/default | tar -x --strip-components=2 -C "$runs/0.2.0"
 
 corpus() {
     run corpus --track raw matched resaved --precision bf16 --model default
@@ -14,13 +12,12 @@ corpus() {
 }
 rivals() {
     run rivals --track raw matched resaved --precision bf16 --test-part 240 \
-        --model default "$runs/0.2.0" "$rivals"/{univfd,rine,ferretnet} \
-        --name default "default 0.2.0" UnivFD RINE FerretNet
+        --model default "$rivals"/{univfd,rine,ferretnet} --name default UnivFD RINE FerretNet
     pack rivals
 }
 older() {
     find-bench run --data "${SAMPLE:-data}/sample" --output "$runs/older" --track raw jpeg96 resaved grain10 \
-        --precision bf16 --model default "$runs/0.2.0" --name default "default 0.2.0"
+        --precision bf16 --model default
     pack older
 }
 precision() {
