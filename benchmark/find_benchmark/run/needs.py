@@ -10,13 +10,13 @@ import timm
 import torch
 from find_baselines.diffusion_files import DIFFUSION_FILES, RANDOM_SD15
 from huggingface_hub import hf_hub_download, snapshot_download
+from huggingface_hub.utils import disable_progress_bars
 from torch.utils.flop_counter import FlopCounterMode
 
 from find_hf.backbones import WEIGHT_FILES
 from find_hf.hub import NOT_FETCHED, cached_revisions
 from find_hf.recipes.backbone_names import timm_name
 from find_hf.storage.locating import CONFIG_FILE, HEAD_FILE, MODEL_FILES, read_config, resolve_model
-from find_hf.storage.quiet import no_progress_bars
 
 # Operations for one image, as `find-bench speed` counts them in benchmark/results/speed/table2.json.
 VIT_OPERATIONS = 35.1e9
@@ -96,7 +96,7 @@ def _is_on_hub(name: str) -> bool:
 
 def _sizes(download: Download) -> dict[str, int]:
     repo, _, revision = download.repo.partition("@")
-    with no_progress_bars():
+    with disable_progress_bars():
         files = snapshot_download(repo, revision=revision or None, allow_patterns=[*download.patterns], dry_run=True)
     return {file.filename: (file.file_size or 0) * file.will_download for file in files}
 
