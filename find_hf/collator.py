@@ -1,8 +1,10 @@
 """The training collator: crop and jitter, noised copies, normalise, erase."""
 
 import os
+import random
 from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import Any, NamedTuple
+from copy import copy
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -13,7 +15,9 @@ from torch.utils.data import get_worker_info
 from .images import open_image
 from .labels import GENERATED, NAMING_HELP, REAL, label_from_name
 from .model.image_processing_find import FindImageProcessor
+from .model.regions_find import Framing
 from .noise import KINDS, add_noised_copies
+from .patches import tell_collators_their_purpose
 from .seeding import derive_seed, seeded
 
 _MAX_WORKERS = 1024
@@ -32,17 +36,24 @@ class NoiseAugmentingCollator:
 
     An example has a `label` (or `labels`): 0 for real, 1 for generated. It also has either an `image` (Pillow, path,
     bytes or an undecoded `datasets` image) or `pixel_values` that the processor has made. The copies follow the
-    examples. Use it for training only, since it would add copies to a test set too.
+    examples.
+
+    A `Trainer` evaluates and predicts with `for_evaluation()` by itself. Use that in a test loader of your own.
 
     Args:
         image_processor: The model's processor; CLIP's by default.
         epsilon: The noise's standard deviation on the 0 to 255 scale.
         kinds: What to add: `real` (noised reals), `fake` (noised fakes), `pure` (noise on grey, one for each real).
-        augment: Turns an RGB image into a training crop. By default the processor's centre crop, or its stack
-            of views where it has a whole view.
+        augment: Turns an RGB image into a training crop. By default the processor's crop is taken at a random place.
+            A collator with no `kinds`, `augment` or `erase` gives the views that scoring uses, unless a `Trainer`
+            trains with it.
         erase: The probability of timm's random erasing.
         seed: Repeats the noise. By default it is drawn from torch's generator.
     """
+
+    def __new__(cls, *_: Any, **__: Any) -> Self:
+        tell_collators_their_purpose()  # Here, since unpickling in another process does not call `__init__`.
+        return super().__new__(cls)
 
     def __init__(
         self,
@@ -59,13 +70,23 @@ class NoiseAugmentingCollator:
         if not epsilon >= 0:
             raise ValueError(f"epsilon must be 0 or more, not {epsilon}.")
         self.image_processor = image_processor or FindImageProcessor()
-        self.epsilon, self.kinds, self.erase = epsilon, tuple(kinds), erase
-        self.augment = augment or (
-            self.image_processor.pixels if self.image_processor.whole_view else self.image_processor.view
-        )
+        self.epsilon, self.kinds, self.augment, self.erase = epsilon, tuple(kinds), augment, erase
+        self.training = bool(kinds or augment or erase)
         self.seed = int(torch.randint(2**62, ())) if seed is None else seed
         # Workers get a new copy of the collator each epoch. Counting in shared memory keeps them from starting over.
         self._calls = torch.zeros(_MAX_WORKERS + 1, dtype=torch.int64).share_memory_()
+
+    def for_training(self) -> Self:
+        collator = copy(self)
+        collator.training = True
+        return collator
+
+    def for_evaluation(self) -> Self:
+        """A collator that gives each example once, with the views that scoring uses. Labels may be missing."""
+        collator = copy(self)
+        collator.training, collator.kinds, collator.erase = False, (), 0.0
+        collator._calls = self._calls.clone()  # So that evaluating does not change the noise of training.
+        return collator
 
     def __call__(self, examples: Sequence[Mapping[str, Any]]) -> dict[str, torch.Tensor]:
         worker = get_worker_info()
@@ -74,6 +95,8 @@ class NoiseAugmentingCollator:
         rank = torch.distributed.get_rank() if torch.distributed.is_initialized() else os.environ.get("RANK", 0)
         seeds = [derive_seed(self.seed, rank, slot, int(self._calls[slot]), row) for row in range(len(examples))]
         images = [self.crop(example, seed) for example, seed in zip(examples, seeds, strict=True)]
+        if not self.training and not any(examples[0].get(key) is not None for key in ("label", "labels")):
+            return {"pixel_values": self.image_processor.normalize_pixels(torch.stack(images))}
         return self.finish(Crops(torch.stack(images), [_label(example) for example in examples], seeds))
 
     def crop(self, example: Mapping[str, Any], seed: int) -> torch.Tensor:
@@ -85,8 +108,9 @@ class NoiseAugmentingCollator:
                 f"An example needs 'image' or 'pixel_values', and has {list(example)}. "
                 "With Trainer, set remove_unused_columns=False to keep the 'image' column."
             )
+        view: Any = (self.augment or self._random_view) if self.training else self.image_processor.pixels
         with seeded(seed):
-            return torch.from_numpy(np.array(self.augment(open_image(example["image"])))).movedim(-1, -3)
+            return torch.from_numpy(np.array(view(open_image(example["image"])))).movedim(-1, -3)
 
     def finish(self, crops: Crops) -> dict[str, torch.Tensor]:
         """The second half, which runs on whichever device holds the crops."""
@@ -98,6 +122,19 @@ class NoiseAugmentingCollator:
                 with seeded(derive_seed(seed, "erase"), images.device):
                     erase(image)
         return {"pixel_values": pixel_values, "labels": torch.tensor(labels).to(images.device, non_blocking=True)}
+
+    def _random_view(self, image: Image.Image) -> Image.Image | np.ndarray:
+        """Where the processor has a whole view, its views of a random part of the picture."""
+        processor = self.image_processor
+        if not processor.whole_view:
+            return processor.view(image, (random.random(), random.random()))
+        views = processor.views
+        picture = views.picture(image)
+        width, height = (max(round(side * random.uniform(0.7, 1)), min(side, *views.size)) for side in picture.size)
+        left, top = (
+            random.randrange(0, room + 1, views.alignment) for room in (picture.width - width, picture.height - height)
+        )
+        return views.stack(picture.crop((left, top, left + width, top + height)), Framing())
 
     def _denormalize(self, pixel_values: torch.Tensor) -> torch.Tensor:
         mean = torch.tensor(self.image_processor.image_mean).view(-1, 1, 1)

@@ -41,6 +41,32 @@ def _opening_files(stock: Callable[..., Any]) -> Callable[..., Any]:
     return preprocess
 
 
+@cache
+def tell_collators_their_purpose() -> None:
+    """Make transformers' `Trainer` tell our collator whether a loader is for training. Other collators are left alone.
+
+    It hands one collator to all its loaders, and neither that nor a callback is told which is being built.
+    """
+    from transformers import Trainer
+
+    for name in ("get_train_dataloader", "get_eval_dataloader", "get_test_dataloader"):
+        setattr(Trainer, name, _telling_collator(getattr(Trainer, name), training="train" in name))
+
+
+def _telling_collator(stock: Callable[..., Any], training: bool) -> Callable[..., Any]:
+    @wraps(stock)
+    def get_dataloader(self: Any, *arguments: Any, **options: Any) -> Any:
+        collator = self.data_collator
+        if any(kind.__name__ == "NoiseAugmentingCollator" for kind in type(collator).__mro__):
+            self.data_collator = collator.for_training() if training else collator.for_evaluation()
+        try:
+            return stock(self, *arguments, **options)
+        finally:
+            self.data_collator = collator
+
+    return get_dataloader
+
+
 def start_ray(address: str, **options: Any) -> None:
     """`ray.init`, without the API server of a new cluster.
 
