@@ -1,6 +1,5 @@
 """The CUDA paths. `benchmark/results/gpu.sh tests` runs them."""
 
-import json
 import statistics
 
 import numpy as np
@@ -8,7 +7,8 @@ import pytest
 import torch
 from cascades import PICTURES, cascade
 from find_baselines.frequency import Decomposition, LocalStatistics
-from helpers import TINY, json_lines, picture, python, tiny_find, weights, write_classes
+from helpers import TINY, picture, python, tiny_find, training_record, weights, write_classes
+from learning import check_learning, check_resuming
 
 from find_hf import Detector, NoiseAugmentingCollator
 from find_hf.collator import Crops
@@ -17,9 +17,17 @@ from find_hf.noise import add_noised_copies
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU, and FIND_HF_TEST_GPU=1")
 
-# With noised copies, so short a run lowers its loss for only some seeds.
-LEARNS = ["--recipe=quick", *TINY, "--epochs=8", "--set=noise.kinds=[]", "--set=augment.erase=0"]
-LEARNS += ["--set=optimizer.lr=1e-3", "--set=optimizer.head_lr=1e-2"]
+# A GPU's generator gives other numbers than a CPU's, so for a comparison both draw the noise on the CPU.
+WITH_THE_CPUS_NOISE = """
+import find_hf.cli, find_hf.collator as collator
+
+def on_the_cpu(images, *rest, add=collator.add_noised_copies):
+    noised, labels, seeds = add(images.cpu(), *rest)
+    return noised.to(images.device), labels, seeds
+
+collator.add_noised_copies = on_the_cpu
+find_hf.cli.main()
+"""
 
 
 @pytest.mark.parametrize(
@@ -67,59 +75,23 @@ def test_erasing_follows_its_seed_and_leaves_the_devices_generator_alone():
 def test_fp32_training_equals_the_cpus(genimage, tmp_path):
     """In TF32, which cuDNN uses for convolutions unless told otherwise, the weights drift further apart."""
     call = ["train", "--data", genimage, "--recipe=paper", "--backbone=test_resnet", "--no-pretrained"]
-    call += [
-        "--precision=fp32",
-        "--epochs=1",
-        "--set=optimizer.lr=0.1",
-        "--set=noise.kinds=[]",
-        "--set=augment.erase=0",
-    ]
+    call += ["--precision=fp32", "--epochs=1", "--set=optimizer.lr=0.1", "--set=augment.erase=0"]
+    call += ["--workers=0", "--micro-batch=96"]
     for device in ("cpu", "cuda"):  # Each in its own process, since accelerate keeps its first device.
-        python(
-            "-m",
-            "find_hf",
-            *call,
-            "--workers=0",
-            "--micro-batch=96",
-            f"--device={device}",
-            "--output",
-            tmp_path / device,
-        )
+        python("-c", WITH_THE_CPUS_NOISE, *call, f"--device={device}", "--output", tmp_path / device)
     torch.testing.assert_close(weights(tmp_path / "cuda"), weights(tmp_path / "cpu"), atol=2e-5, rtol=1e-4)
 
 
 def test_compiled_channels_last_training_learns(cli, genimage, tmp_path):
-    done = cli("find-hf", "train", "--data", genimage, "--output", tmp_path, "--compile", "--channels-last", *LEARNS)
-    assert done.code == 0, done.err
-    records = json_lines((tmp_path / "metrics.jsonl").read_text())
-    assert records[-1]["train/epoch_loss"] < 0.8 * records[0]["train/epoch_loss"]
-    assert 0 < Detector.load(tmp_path).score(picture()) < 1
+    check_learning(cli, genimage, tmp_path, "--compile", "--channels-last")
 
 
 @pytest.mark.parametrize("precision", ["bf16", "fp16"])
 def test_mixed_precision_training_learns_and_resumes(cli, genimage, tmp_path, monkeypatch, precision):
-    from find_hf.training.finetune.loop import Loop
-
-    def train(output):
-        options = [*LEARNS, "--precision", precision, "--workers=2"]
-        return cli("find-hf", "train", "--data", genimage, "--output", output, *options)
-
-    assert train(tmp_path / "whole").code == 0
-    records = json_lines((tmp_path / "whole/metrics.jsonl").read_text())
-    assert records[-1]["train/epoch_loss"] < 0.8 * records[0]["train/epoch_loss"]
-    assert json.loads((tmp_path / "whole/config.json").read_text())["provenance"]["precision"] == precision
-
-    with monkeypatch.context() as patch:
-        save = Loop._save
-
-        def save_and_stop(loop):
-            save(loop)
-            raise SystemExit(9)
-
-        patch.setattr(Loop, "_save", save_and_stop)
-        assert train(tmp_path / "stopped").code == 9
-    assert "Resuming" in train(tmp_path / "stopped").err
-    torch.testing.assert_close(weights(tmp_path / "stopped"), weights(tmp_path / "whole"), atol=1e-3, rtol=0)
+    options = ["--precision", precision, "--workers=2"]
+    check_learning(cli, genimage, tmp_path / "whole", *options)
+    assert training_record(tmp_path / "whole")["precision"] == precision
+    check_resuming(cli, genimage, tmp_path / "stopped", tmp_path / "whole", monkeypatch, *options)
 
 
 @torch.no_grad()

@@ -4,8 +4,10 @@ import os
 import subprocess
 from pathlib import Path
 
+import pytest
 import torch
 from helpers import QUICK, tiny_find, weights
+from learning import check_learning, check_resuming
 
 from find_hf import NoiseAugmentingCollator
 from find_hf.data import open_data
@@ -29,12 +31,12 @@ def test_each_process_reads_its_own_rows_alone(genimage, monkeypatch):
 
 def test_a_run_may_resume_channels_last(train, tmp_path, monkeypatch):
     options = [*RESNET, "--set=model.crop_size=32", "--set=optimizer.lr=1e-3", "--max-samples=10"]
-    save, layouts = Loop._save, []
+    save, formats = Loop._save, []
 
     def save_and_stop(loop):
         save(loop)
-        layouts.append(loop.model.backbone.layer2[0].conv1.weight.is_contiguous(memory_format=torch.channels_last))
-        if len(layouts) == 1:
+        formats.append(loop.model.backbone.layer2[0].conv1.weight.is_contiguous(memory_format=torch.channels_last))
+        if len(formats) == 1:
             raise SystemExit(9)
 
     monkeypatch.setattr(Loop, "_save", save_and_stop)
@@ -42,7 +44,7 @@ def test_a_run_may_resume_channels_last(train, tmp_path, monkeypatch):
     train(tmp_path / "mixed", *options, code=9)
     train(tmp_path / "mixed", *options, "--channels-last")
     train(tmp_path / "plain", *options)
-    assert layouts[:2] == [False, True]
+    assert formats[:2] == [False, True]
     torch.testing.assert_close(weights(tmp_path / "mixed"), weights(tmp_path / "plain"), atol=5e-5, rtol=1e-3)
 
 
@@ -75,3 +77,10 @@ def test_the_gpu_script_names_a_failed_step_and_keeps_no_stale_result(tmp_path):
     records = output.read_text().splitlines()
     assert len(records) == 5 and all(record.startswith("speed ") for record in records)
     assert sum(map(int, (tmp_path / "limits").read_text().split())) < 590
+
+
+@pytest.mark.parametrize(("precision", "seed"), [("fp32", 1), ("bf16", 0)])
+def test_what_the_gpu_tests_ask_holds_on_a_cpu(cli, genimage, tmp_path, monkeypatch, precision, seed):
+    options = ["--device=cpu", "--workers=0", f"--precision={precision}", f"--seed={seed}"]
+    check_learning(cli, genimage, tmp_path / "whole", *options)
+    check_resuming(cli, genimage, tmp_path / "stopped", tmp_path / "whole", monkeypatch, *options)
