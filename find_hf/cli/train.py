@@ -95,7 +95,7 @@ def train(
     job.trainer.check(hardware)
     if is_main := os.environ.get("RANK", "0") == "0":
         logger.info("%s", summarise(job.data, train=job.generators, test=None))
-    provenance = training.train(job, output, hardware, overwrite)
+    record = training.train(job, output, hardware, overwrite)
     if is_main:
-        summary = {"model": str(output), "method": method, "recipe": job.recipe.name, "damaged": provenance["damaged"]}
-        print(json.dumps(summary | provenance["best"]))
+        summary = {"model": str(output), "method": method, "recipe": job.recipe.name, "damaged": record["damaged"]}
+        print(json.dumps(summary | record["best"]))

@@ -151,6 +151,18 @@ class ImageSet:
         text = self.store.contents(self.positions, whole=True).tobytes().hex()
         return np.array([text[start : start + 20] for start in range(0, len(text), 64)], dtype=object)
 
+    def first_copies(self) -> np.ndarray:
+        """For each row, the first that has the same bytes. Only images whose quick hashes agree are read whole."""
+        firsts = rows = np.arange(len(self))
+        for whole in (False, True):
+            hashes = self.store.hashes(self.positions[rows], whole)
+            rows, hashes = rows[hashes != b""], hashes[hashes != b""]  # Without the files that cannot be read.
+            _, first, same, counts = np.unique(hashes, return_index=True, return_inverse=True, return_counts=True)
+            if whole:
+                firsts[rows] = rows[first[same]]
+            rows = rows[counts[same] > 1]
+        return firsts
+
     def download_size(self) -> int:
         """The bytes that reading these rows would still fetch."""
         return self.store.download_size(self.positions)

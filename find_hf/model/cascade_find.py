@@ -139,7 +139,8 @@ class Hidden(nn.Module):
 class Memory(nn.Module):
     """A summary of training examples, with which a head can learn more and keep what it knew. Scoring never reads it.
 
-    `places` are in 8 bits. `margins` are each stage's, from a head that had not seen the example.
+    `places` are in 8 bits. `margins` are each stage's, from a head that had not seen the example. `roles` is the
+    stored name of the examples' forms.
     """
 
     def __init__(self, stages: int, rank: int, examples: int) -> None:

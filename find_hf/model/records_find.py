@@ -1,8 +1,8 @@
 """Ties what a configuration says of a model to its weights. It is copied into saved models.
 
-`calibration` and `provenance` are true of one set of weights. `record_ties` maps a digest of each record to a digest
-of those weights, and a record whose weights have changed is dropped. A record without a tie is new, or was saved by
-release 0.2.0, and is tied to the weights that it is first seen with.
+The calibration and the training record are true of one set of weights. `record_ties` maps a digest of each record to a
+digest of those weights, and a record whose weights have changed is dropped. A record without a tie is new, or was saved
+by release 0.2.0, and is tied to the weights that it is first seen with.
 """
 
 import hashlib

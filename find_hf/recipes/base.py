@@ -58,7 +58,7 @@ class Recipe(Settings):
 
     @classmethod
     def from_stored(cls, values: Mapping[str, Any]) -> Self:
-        """From a checkpoint or a model's provenance. Up to 0.2.0 those also listed the other trainer's unused keys."""
+        """From a checkpoint or a training record. Up to 0.2.0 those also listed the other trainer's unused keys."""
         return validate(cls, _own_keys(cls, values))
 
 

@@ -17,7 +17,7 @@ def recipe_type(values: Mapping[str, Any]) -> type[Recipe]:
 
 
 def stored_recipe(values: Mapping[str, Any]) -> Recipe:
-    """The recipe in a checkpoint or a model's provenance, of any release, with today's keys."""
+    """The recipe in a checkpoint or a training record, of any release, with today's keys."""
     return recipe_type(values).from_stored(values)
 
 
@@ -58,8 +58,6 @@ def _read(recipe: str, shipped: Path, beside: Path, seen: tuple[Path, ...]) -> d
     except (UnicodeDecodeError, tomllib.TOMLDecodeError) as error:
         raise UsageError(f"The recipe {recipe} must be TOML, saved as UTF-8: {error}") from None
     base = _read(str(values.pop("extends")), shipped, path.parent, (*seen, path)) if "extends" in values else {}
-    if "epochs" in values and "probe" in base | values:  # Its name in the recipe files of release 0.2.
-        values.setdefault("draws", values.pop("epochs"))
     return _merge(base, {"name": recipe if recipe in known else path.name} | values)
 
 

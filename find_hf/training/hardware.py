@@ -36,7 +36,7 @@ class Hardware:
     channels_last: bool = False
 
     @property
-    def layout(self) -> torch.memory_format:
+    def memory_format(self) -> torch.memory_format:
         return torch.channels_last if self.channels_last else torch.preserve_format
 
     def micro_batch_on(self, device: torch.device) -> int:

@@ -4,8 +4,9 @@ import hashlib
 import json
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -48,10 +49,19 @@ class Job:
     track: str = "raw"
     preprocess: Preprocess = as_stored
     start: Start | None = None
+    earlier_trainer: Trainer[Any] | None = None
 
     @property
     def trainer(self) -> Trainer[Any]:
-        return TRAINERS[type(self.recipe)](self.recipe)
+        return self.earlier_trainer or TRAINERS[type(self.recipe)](self.recipe)
+
+    def under(self, trainer: Trainer[Any]) -> "Job":
+        return self if trainer == self.trainer else replace(self, recipe=trainer.recipe, earlier_trainer=trainer)
+
+    def trainer_of(self, stored: Mapping[str, Any], ignored: Sequence[str] = _BY_CONTENT) -> Trainer[Any] | None:
+        """Today's or an earlier release's, whichever gives this job the stored settings."""
+        trainers = chain([self.trainer], self.trainer.earlier())
+        return next((trainer for trainer in trainers if not self.under(trainer).differences(stored, ignored)), None)
 
     @cached_property
     def images(self) -> Images:
@@ -126,7 +136,8 @@ class Job:
     def is_answered_by(self, folder: Path) -> bool:
         """Whether the folder holds this job's finished model, from whichever release, device and precision."""
         stored = (read_config(folder).get("provenance") or {}) if is_finished_model(folder) else {}
-        if self.differences(stored, _BY_NAME if stored.keys() >= {*_BY_CONTENT} else _BY_CONTENT):
+        trainer = self.trainer_of(stored, _BY_NAME if stored.keys() >= {*_BY_CONTENT} else _BY_CONTENT)
+        if not trainer or trainer.recipe != self.recipe:
             return False
         return resolve_model(folder).records["provenance"] is not None  # The weights may have been changed since.
 

@@ -2,36 +2,32 @@
 
 import logging
 import shutil
-from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from ..errors import UsageError
-from ..recipes.base import Recipe
 from .checkpoint import CHECKPOINT_FILE, Progress, read_progress
 from .job import TRAINERS, Job
+from .trainer import Trainer
 
 logger = logging.getLogger(__name__)
 
 
-def starting_point(job: Job, output: Path, overwrite: bool) -> tuple[Recipe, Progress]:
-    """The recipe to train with, which for an earlier release's checkpoint is that release's, and the progress."""
-    if not (output / CHECKPOINT_FILE).exists():
-        return job.recipe, Progress(job.settings())
-    progress = read_progress(output / CHECKPOINT_FILE)
-    recipe, changed = job.recipe, job.differences(progress.settings)
-    if changed and all(key.startswith("recipe.") for key in changed):
-        recipe = job.trainer.as_begun(progress.settings["recipe"])
-        changed = replace(job, recipe=recipe).differences(progress.settings)
-    if not changed:
-        logger.info("Resuming at step %d.", progress.step)
-        return recipe, progress
-    if not overwrite:
-        raise UsageError(
-            f"{output} holds an unfinished run with other settings ({', '.join(changed)}). "
-            "Repeat its command to resume it, or pass --overwrite to discard it."
-        )
-    discard_checkpoint(output)
-    return job.recipe, Progress(job.settings())
+def starting_point(job: Job, output: Path, overwrite: bool) -> tuple[Trainer[Any], Progress]:
+    """The trainer, which for an earlier release's checkpoint is that release's, and the progress."""
+    if (output / CHECKPOINT_FILE).exists():
+        progress = read_progress(output / CHECKPOINT_FILE)
+        if trainer := job.trainer_of(progress.settings):
+            logger.info("Resuming at step %d.", progress.step)
+            return trainer, progress
+        if not overwrite:
+            changed = ", ".join(job.differences(progress.settings))
+            raise UsageError(
+                f"{output} holds an unfinished run with other settings ({changed}). "
+                "Repeat its command to resume it, or pass --overwrite to discard it."
+            )
+        discard_checkpoint(output)
+    return job.trainer, Progress(job.settings())
 
 
 def discard_checkpoint(output: Path) -> None:

@@ -3,7 +3,6 @@
 import json
 import logging
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -27,41 +26,39 @@ logger = logging.getLogger(__name__)
 
 
 def train(job: Job, output: Path, hardware: Hardware | None = None, overwrite: bool = False) -> dict[str, Any]:
-    """Train, or resume the checkpoint in `output`, and save the model there. Returns the model's provenance."""
+    """Train, or resume the checkpoint in `output`, and save the model there. Returns the training record."""
     hardware = hardware or Hardware()
     job.trainer.check(hardware)
     check_model_output(output, overwrite, resumes=True)
     accelerator = create_accelerator(hardware, output)
     if accelerator.gradient_accumulation_steps != 1:
         raise UsageError("Accumulation follows from the recipe's batch_size and --micro-batch. Set those instead.")
-    images = job.images
     on_main_process(accelerator, lambda: _check_images(job))
 
     with only_run_in(output, accelerator.is_main_process):
         check_model_output(output, overwrite, resumes=True)  # Another run may have finished meanwhile.
         # The settings hold a hash over the files, which the other processes need not open.
-        recipe, progress = on_main_process(accelerator, lambda: starting_point(job, output, overwrite))
-        begun = job if recipe == job.recipe else replace(job, recipe=recipe)
+        trainer, progress = on_main_process(accelerator, lambda: starting_point(job, output, overwrite))
+        begun = job.under(trainer)
         model, processor = begun.build(accelerator)
         on_main_process(accelerator, lambda: claim_output(output))
         accelerator.init_trackers("logs" if "tensorboard" in hardware.trackers else "find-hf")
         run = Run(
-            accelerator, hardware, model, processor, job.start, images, job.preprocess, job.seed, output, progress
+            accelerator, hardware, model, processor, job.start, begun.images, job.preprocess, job.seed, output, progress
         )
         try:
             with without_tf32():
-                record = begun.trainer.fit(run)
+                added = trainer.fit(run)
         finally:
             for tracker in accelerator.trackers * accelerator.is_main_process:
                 tracker.finish()
-        provenance = progress.settings | record
-        provenance |= begun.recipe_as_built(model, processor)
-        provenance |= {"best": progress.best or {}, "damaged": len(progress.damaged)}
-        provenance["precision"] = accelerator.mixed_precision.replace("no", "fp32")
+        record = progress.settings | added | begun.recipe_as_built(model, processor)
+        record |= {"best": progress.best or {}, "damaged": len(progress.damaged)}
+        record["precision"] = accelerator.mixed_precision.replace("no", "fp32")
         if accelerator.is_main_process:
-            _save(run, provenance)
+            _save(run, record)
     accelerator.wait_for_everyone()
-    return provenance
+    return record
 
 
 def _check_images(job: Job) -> None:
@@ -85,10 +82,10 @@ def _prepared(job: Job, images: ImageSet) -> Iterator[tuple[ImageSource, int]]:
 
 
 @no_progress_bars()
-def _save(run: Run, provenance: dict[str, Any]) -> None:
+def _save(run: Run, record: dict[str, Any]) -> None:
     progress, output = run.progress, run.output
     model = run.accelerator.unwrap_model(run.model, keep_fp32_wrapper=False)
-    model.config.provenance = provenance
+    model.config.provenance = record
     with writing_model(output) as staging:
         model.save_pretrained(staging)
         run.processor.save_pretrained(staging)

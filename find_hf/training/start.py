@@ -42,20 +42,20 @@ class Start:
         return self.model.folder
 
     @property
-    def provenance(self) -> Mapping[str, Any]:
+    def training_record(self) -> Mapping[str, Any]:
         """Empty if the model has no record of how its present weights were trained."""
         return self.model.records["provenance"] or {}
 
     def record(self) -> dict[str, Any]:
-        """What the new model's provenance says of it."""
-        trained_on = {key: self.provenance[key] for key in _TRAINED_ON if self.provenance.get(key)}
+        """What the new model's training record says of it."""
+        trained_on = {key: self.training_record[key] for key in _TRAINED_ON if self.training_record.get(key)}
         return {"model": self.name, "weights_sha256": self.model.sha256, **trained_on}
 
     def recipe(self, name: str | None, overrides: Mapping[str, Any]) -> Recipe:
         """A recipe whose `[model]` table describes this model. Of that table, only `freeze` is the recipe's."""
         method = get_method(self.method)
         recipe = method.recipe(name or self._own_recipe(), overrides)
-        described = self.provenance.get("recipe", {}).get("model") or self.model.config
+        described = self.training_record.get("recipe", {}).get("model") or self.model.config
         values = {key: described[key] for key in recipe.model if key in described}
         if described is self.model.config:  # Where a recipe has a switch, the configuration has what it built, or None.
             values |= {key: bool(value) for key, value in values.items() if isinstance(recipe.model[key], bool)}
@@ -78,7 +78,7 @@ class Start:
 
     def _own_recipe(self) -> str:
         """The shipped recipe that made the model, or else the usual one if that is for the same trainer."""
-        method, stored = get_method(self.method), self.provenance.get("recipe")
+        method, stored = get_method(self.method), self.training_record.get("recipe")
         if stored and (method.recipes / f"{stored['name']}.toml").is_file():
             return str(stored["name"])
         usual = method.user_recipe or method.default_recipe

@@ -1,10 +1,10 @@
 """The interface between a job and its trainer."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
 from accelerate import Accelerator
 
@@ -71,17 +71,14 @@ class Trainer(ABC, Generic[R]):
 
     @abstractmethod
     def fit(self, run: Run) -> dict[str, Any]:
-        """Train `run.model` in place, from `run.progress` on. Returns what to add to the model's provenance.
+        """Train `run.model` in place, from `run.progress` on. Returns what to add to the training record.
 
         It leaves its metrics in the progress's `history` and `best`, and the files that it skipped in `damaged`.
         """
 
-    def as_begun(self, stored: Mapping[str, Any]) -> R:
-        """The recipe with which to resume a checkpoint that holds the recipe `stored`.
-
-        Where a release changed a shipped recipe, this undoes the release's changes, but none of the user's.
-        """
-        return self.recipe
+    @abstractmethod
+    def earlier(self) -> Iterator[Self]:
+        """What the same command meant in earlier releases. A run goes on as it began."""
 
     def check(self, hardware: Hardware) -> None:
         for field in fields(hardware):

@@ -22,7 +22,7 @@ from find_hf.storage.openvino_core import core
 from find_hf.training.probe.features import Features
 from find_hf.training.probe.fit import fit_heads
 from find_hf.training.probe.logistic import standardise
-from find_hf.training.probe.planning import Role
+from find_hf.training.probe.planning import Form
 from find_hf.training.probe.teaching import remember, teach
 
 
@@ -179,17 +179,20 @@ def test_gradient_checkpointing_keeps_the_gradients_and_stores_less(options):
     assert found[1][0] < found[0][0]
 
 
-def test_the_collator_gives_a_cascade_the_views_that_scoring_does(saved):
-    batch = NoiseAugmentingCollator(cascade()[1])([{"image": PICTURES[0], "label": 0}])
-    torch.testing.assert_close(batch["pixel_values"][0], saved[1][0])
-    assert batch["labels"].tolist() == [0, 1] and len(batch["pixel_values"]) == 2
+def test_the_collator_gives_a_cascade_random_views_to_train_on_and_scorings_views_to_evaluate_on(saved):
+    collator, examples = NoiseAugmentingCollator(cascade()[1], seed=0), [{"image": PICTURES[0], "label": 0}]
+    torch.testing.assert_close(collator.for_evaluation()(examples)["pixel_values"], saved[1][:1])
+    batches = [collator(examples) for _ in range(8)]
+    assert all(one["labels"].tolist() == [0, 1] and one["pixel_values"].shape == (2, 2, 3, 32, 32) for one in batches)
+    for view in range(2):
+        assert len({one["pixel_values"][0, view].numpy().tobytes() for one in batches}) > 2
 
 
 def test_the_network_parts_what_no_plane_does_and_the_head_takes_that_fit():
     values = torch.randn(4000, 12, generator=torch.Generator().manual_seed(0))
     labels, unknown = (values[:, 0].abs() > 0.7).long().numpy(), np.full(4000, "")
     table, head = (
-        Features(values, np.arange(4000), np.full(4000, Role.AS_FOUND), labels, unknown, unknown),
+        Features(values, np.arange(4000), np.full(4000, Form.AS_FOUND), labels, unknown, unknown),
         CascadeHead([6, 12]),
     )
     head.mean, head.std = standardise(values)
@@ -213,7 +216,7 @@ def test_teaching_learns_a_generator_and_keeps_the_false_alarms_and_the_old_gene
 
     def table(values, labels):
         unknown = np.full(len(labels), "")
-        return Features(values, np.arange(len(labels)), np.full(len(labels), Role.AS_FOUND), labels, unknown, unknown)
+        return Features(values, np.arange(len(labels)), np.full(len(labels), Form.AS_FOUND), labels, unknown, unknown)
 
     real, old, new = slice(0), slice(0, 4), slice(8, 16)
     first = table(torch.cat([drawn(1500, real), drawn(1500, old)]), np.repeat([0, 1], 1500))

@@ -51,18 +51,25 @@ def test_a_checkpoint_resumes_to_its_model(cli, tmp_path):
     assert resumed == [pytest.approx(epoch, abs=1e-4) for epoch in whole] and len(whole) == 3
 
 
-def test_an_earlier_robust_checkpoint_still_refuses_the_users_own_changes(cli, tmp_path):
+@pytest.fixture
+def upgraded_recipe(tmp_path):
+    """The recipe file after the changelog's upgrade step."""
+    (tmp_path / "recipe.toml").write_text((V1 / "robust/recipe.toml").read_text().replace("epochs", "draws"))
+    return tmp_path / "recipe.toml"
+
+
+def test_an_earlier_robust_checkpoint_still_refuses_the_users_own_changes(cli, tmp_path, upgraded_recipe):
     run = shutil.copytree(V1 / "robust/unfinished", tmp_path / "run")
-    call = ["find-hf", "train", "--data", V1 / "data", "--output", run, "--recipe", V1 / "robust/recipe.toml"]
+    call = ["find-hf", "train", "--data", V1 / "data", "--output", run, "--recipe", upgraded_recipe]
     refused = cli(*call, "--set=augment.downscale=0.5")
     assert refused.code == 2 and "recipe.augment.downscale" in refused.err
     assert "Resuming" not in cli(*call, "--set=augment.downscale=0.5", "--overwrite").err
     assert json.loads((run / "config.json").read_text())["provenance"]["recipe"]["probe"]["view_weight"] == 1
 
 
-def test_a_calibrated_model_and_its_checkpoint_give_the_stored_scores(cli, tmp_path):
+def test_a_calibrated_model_and_its_checkpoint_give_the_stored_scores(cli, tmp_path, upgraded_recipe):
     resumed = shutil.copytree(V1 / "robust/unfinished", tmp_path / "run")
-    options = ["--recipe", V1 / "robust/recipe.toml", "--device=cpu", "--precision=fp32"]
+    options = ["--recipe", upgraded_recipe, "--device=cpu", "--precision=fp32"]
     assert "Resuming" in cli("find-hf", "train", "--data", V1 / "data", "--output", resumed, *options).err
     expected = json.loads((V1 / "robust/expected.json").read_text())
     for model, tolerance in ((V1 / "robust", 1e-4), (resumed, 1e-2)):

@@ -73,6 +73,7 @@ def test_a_recipe_as_editors_save_it(tmp_path, data):
         (MINE.replace("2e1", "0,5").encode(), "line 4"),
         (MINE.encode("utf-16"), "saved as UTF-8"),
         (b'extends = "mine.toml"', "extends itself"),
+        (b'extends = "robust"\nepochs = 2', "epochs: unknown key.*`draws`"),
         (b'extends = "fast"', "paper, quick, robust"),
         (b'extends = "robust"\n[optimizer]\nlr = 0.1', "optimizer: unknown key"),
         (f"{MINE}[augment]\noff_grid = 0.5".encode(), "off_grid: unknown key"),

@@ -27,7 +27,7 @@ from find_hf.training.probe.draws import compress_like, recompress
 from find_hf.training.probe.extractor import Extractor
 from find_hf.training.probe.fit import deal_folds, fit_heads
 from find_hf.training.probe.logistic import solve, standardise
-from find_hf.training.probe.planning import Example, Role, draw_counts, plan, sources_of
+from find_hf.training.probe.planning import Example, Form, draw_counts, plan, sources_of
 from find_hf.training.probe.rendering import Renderer
 from find_hf.training.probe.twins import Autoencoder
 
@@ -41,9 +41,9 @@ def empty_cache(tmp_path_factory, monkeypatch):
     return empty
 
 
-def table_of(values, image, roles, labels, groups=None):
+def table_of(values, image, forms, labels, groups=None):
     names = np.full(len(labels), "") if groups is None else groups
-    return features.Features(values, image, roles, labels, names, names)
+    return features.Features(values, image, forms, labels, names, names)
 
 
 @pytest.fixture
@@ -130,21 +130,21 @@ def test_a_twin_gets_its_originals_treatment():
     _, processor = tiny_find(cascade=True, native_crop=True)
     render = Renderer(get_method("find").recipe("robust"), processor.views, [Unchanged()])
 
-    def drawn(role):
-        return list(render(picture(size=(200, 150)), [Example(role, number) for number in range(12)], 0))
+    def drawn(form):
+        return list(render(picture(size=(200, 150)), [Example(form, number) for number in range(12)], 0))
 
-    for twin, original, views in ((Role.TWIN, Role.ORIGINAL, 2), (Role.CROP_TWIN, Role.CROP_ORIGINAL, 1)):
+    for twin, original, views in ((Form.TWIN, Form.ORIGINAL, 2), (Form.CROP_TWIN, Form.CROP_ORIGINAL, 1)):
         np.testing.assert_array_equal(drawn(twin), drawn(original))
         assert {len(stack) for stack in drawn(twin)} == {views} and len({own.tobytes() for own in drawn(twin)}) > 6
 
 
 def test_both_classes_get_the_same_treatments_and_only_real_pictures_get_copies():
     recipe = get_method("find").recipe("robust", {"probe.twin_share": 0.075, "probe.twin_repeats": 3})
-    copies = {Role.TWIN, Role.ORIGINAL, Role.CROP_TWIN, Role.CROP_ORIGINAL, Role.NOISED}
+    copies = {Form.TWIN, Form.ORIGINAL, Form.CROP_TWIN, Form.CROP_ORIGINAL, Form.NOISED}
     real, generated = ([plan(label, 4, recipe, True, seed) for seed in range(200)] for label in (0, 1))
-    assert [[one for one in own if one.role not in copies] for own in real] == generated
-    assert {one.role for own in real for one in own} == set(Role)
-    twins = Counter(sum(one.role in (Role.TWIN, Role.CROP_TWIN) for one in own) for own in real)
+    assert [[one for one in own if one.form not in copies] for own in real] == generated
+    assert {one.form for own in real for one in own} == set(Form)
+    twins = Counter(sum(one.form in (Form.TWIN, Form.CROP_TWIN) for one in own) for own in real)
     assert set(twins) == {0, 3} and 40 < twins[3] < 80
     assert all(set(own) <= set(plan(0, 4.5, recipe, True, seed)) for seed, own in enumerate(real))
 
@@ -179,11 +179,11 @@ def test_views_are_learned_from():
     """Here the classes differ in their views alone."""
     count = 200
     labels, image = np.arange(count) % 2, np.tile(np.arange(count), 2)
-    roles = np.repeat([Role.DEGRADED, Role.AS_FOUND], count)
+    forms = np.repeat([Form.DEGRADED, Form.AS_FOUND], count)
     values = torch.randn(2 * count, 40, generator=torch.Generator().manual_seed(0))
     values[count:, 0] += torch.from_numpy(6 * labels - 3)
     values[:count, 0] = 0
-    table = table_of(values, image, roles, labels)
+    table = table_of(values, image, forms, labels)
     heads = [
         fit_heads(table, FindHead(40, 2), ProbeSettings(view_weight=weight), [labels >= 0])[0] for weight in (0, 1)
     ]
@@ -224,8 +224,8 @@ def test_the_operating_point_holds_on_new_photographs_although_the_head_memorise
     """On the training images themselves this head makes no mistake."""
     generator, count = torch.Generator().manual_seed(0), 400
     values, labels = torch.randn(count, 1500, generator=generator), np.arange(count) % 2
-    roles, image = np.repeat([Role.DEGRADED, Role.AS_FOUND], count), np.tile(np.arange(count), 2)
-    table = table_of(values.repeat(2, 1), image, roles, labels)
+    forms, image = np.repeat([Form.DEGRADED, Form.AS_FOUND], count), np.tile(np.arange(count), 2)
+    table = table_of(values.repeat(2, 1), image, forms, labels)
     head = FindHead(1500, 2)
     (fit,) = fit_heads(table, head, ProbeSettings(false_alarms=0.05, view_weight=0), [np.ones(count, dtype=bool)])
     head.reset()

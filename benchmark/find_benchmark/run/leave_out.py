@@ -20,14 +20,14 @@ from find_hf.training.hardware import create_accelerator
 from find_hf.training.probe.features import Collector, Features
 from find_hf.training.probe.fit import fit_heads
 from find_hf.training.probe.logistic import standardise
-from find_hf.training.probe.planning import MAIN_PHOTOS, Role, sources_of
+from find_hf.training.probe.planning import MAIN_PHOTOS, Form, sources_of
 
 from .tracks import get_tracks
 
 logger = logging.getLogger(__name__)
 
 TRACKS = ("raw", "jpeg96", "resaved", "grain10", "grain20")
-_FOLD_TRACKS = {"raw": Role.AS_FOUND, "jpeg": Role.RECOMPRESSED, "resaved": Role.RESAVED, "grain": Role.GRAINY}
+_FOLD_TRACKS = {"raw": Form.AS_FOUND, "jpeg": Form.RECOMPRESSED, "resaved": Form.RESAVED, "grain": Form.GRAINY}
 VARIANTS = {"whole recipe": {}, "no noised copies": {"noise_weight": 0}, "no twins": {"twin_weight": 0}}
 # A variant, a track, a label, a source, and the margins of those images.
 Margins = tuple[str, str, int, str, torch.Tensor]
@@ -66,8 +66,8 @@ def _by_folds(images: ImageSet, features: Features, head: Any, variants: dict[st
         logger.info("Fitting: %s.", variant)
         (fit,) = fit_heads(features, head, settings, [np.ones(len(images), dtype=bool)])
         margins = fit.held_out_margins
-        for track, role in _FOLD_TRACKS.items():
-            rows = features.role == role
+        for track, form in _FOLD_TRACKS.items():
+            rows = features.form == form
             for label, name in sorted(set(zip(labels[rows].tolist(), names[rows], strict=True))):
                 yield variant, track, label, name or MAIN_PHOTOS, margins[rows & (labels == label) & (names == name)]
 

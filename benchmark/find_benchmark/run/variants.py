@@ -68,7 +68,7 @@ class Training:
 
 def _resumes(job: Job, checkpoint: Path) -> bool:
     try:
-        return not job.differences(read_progress(checkpoint).settings)
+        return job.trainer_of(read_progress(checkpoint).settings) is not None
     except (UsageError, FileNotFoundError):  # Another job's, damaged or just finished.
         return False
 

@@ -43,7 +43,7 @@ def training_tasks(files: Sequence[str], overrides: Mapping[str, Any], hardware:
     plain = timm.create_model(config.backbone, num_classes=2, **config.backbone_args).to(device)
     plain_optimizer = torch.optim.SGD(plain.parameters(), recipe.optimizer.lr, momentum=0.9, nesterov=True)
     ready = collator.finish(crops)
-    model = model.to(device, memory_format=hardware.layout).train()
+    model = model.to(device, memory_format=hardware.memory_format).train()
     model, optimizer = accelerator.prepare(model, create_optimizer(model, recipe.optimizer))
     stepped: Any = torch.compile(model) if hardware.compile else model
 
@@ -54,7 +54,7 @@ def training_tasks(files: Sequence[str], overrides: Mapping[str, Any], hardware:
 
     def our_step() -> None:
         batch = collator.finish(crops)
-        pixel_values = batch["pixel_values"].to(memory_format=hardware.layout)
+        pixel_values = batch["pixel_values"].to(memory_format=hardware.memory_format)
         accumulate_gradients(accelerator, stepped, pixel_values, batch["labels"], micro_batch)
         optimizer.step()
         optimizer.zero_grad()

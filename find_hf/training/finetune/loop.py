@@ -39,7 +39,9 @@ class Loop:
         self.micro_batch = hardware.micro_batch_on(accelerator.device)
         self.loader = create_loader(recipe, run)
         self.plain_loader = replace(self.loader, collator=NoiseAugmentingCollator(run.processor, kinds=(), seed=0))
-        optimizer = create_optimizer(model.to(accelerator.device, memory_format=hardware.layout), recipe.optimizer)
+        optimizer = create_optimizer(
+            model.to(accelerator.device, memory_format=hardware.memory_format), recipe.optimizer
+        )
         self.best = restore_state(run.output / CHECKPOINT_FILE, model, optimizer) if progress.step else {}
         self.parallel_model, self.optimizer = accelerator.prepare(model, optimizer)
         if hardware.compile:
@@ -87,7 +89,7 @@ class Loop:
         loss = accumulate_gradients(
             accelerator,
             self.parallel_model,
-            batch["pixel_values"].to(memory_format=self.run.hardware.layout),
+            batch["pixel_values"].to(memory_format=self.run.hardware.memory_format),
             batch["labels"],
             self.micro_batch,
             self.recipe.label_smoothing,

@@ -1,8 +1,8 @@
 """Training by a recipe with a `[probe]` table: a frozen backbone's features, then a head on them."""
 
 import logging
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, Self
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from ..trainer import Images, Run, Trainer, require_both_classes
 from .features import Collector
 from .fit import fit_heads
 from .logistic import standardise
-from .migration import FEATURES_FOLDER, recipe_as_begun, stored_features
+from .migration import FEATURES_FOLDER, earlier_recipes, stored_features
 from .teaching import remember, teach
 
 logger = logging.getLogger(__name__)
@@ -39,8 +39,8 @@ class ProbeTrainer(Trainer[ProbeRecipe]):
             require_both_classes(images, 2, "Training")
         return Images(images, images, "folds")  # Each image is held out in turn.
 
-    def as_begun(self, stored: Mapping[str, Any]) -> ProbeRecipe:
-        return recipe_as_begun(self.recipe, stored)
+    def earlier(self) -> Iterator[Self]:
+        return (type(self)(recipe) for recipe in earlier_recipes(self.recipe))
 
     def fit(self, run: Run) -> dict[str, Any]:
         accelerator, progress, settings = run.accelerator, run.progress, self.recipe.probe

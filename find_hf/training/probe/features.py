@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import logging
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -11,7 +12,6 @@ from typing import Any
 import numpy as np
 import torch
 from accelerate import Accelerator
-from accelerate.utils import gather_object
 from huggingface_hub.constants import HF_ASSETS_CACHE
 from tqdm import tqdm
 
@@ -25,24 +25,26 @@ from ...seeding import derive_seed
 from ..damage import Damage
 from ..trainer import Preprocess
 from .extractor import Extractor
-from .planning import ORIGINALS, TWINS, Example, Role, draw_counts, plan, sources_of
+from .planning import ORIGINALS, TWINS, Example, Form, draw_counts, plan, sources_of
 from .rendering import Renderer
 from .twins import Autoencoder
+
+logger = logging.getLogger(__name__)
 
 CACHE_BYTES = 8 * 2**30
 _VERSION = 1  # Raise it when an example's pixels change for the same settings.
 _IMAGES_AT_ONCE = 8
-# An image's examples: their roles, and a row of features for each.
+# An image's examples: their forms, and a row of features for each.
 Found = tuple[np.ndarray, np.ndarray]
 
 
 @dataclass
 class Features:
-    """`values`, `image` and `role` have a row for each example; the other arrays have one for each image."""
+    """`values`, `image` and `form` have a row for each example; the other arrays have one for each image."""
 
     values: torch.Tensor
     image: np.ndarray
-    role: np.ndarray
+    form: np.ndarray
     labels: np.ndarray
     sources: np.ndarray
     groups: np.ndarray
@@ -79,24 +81,33 @@ class Collector:
         damage: Damage,
         known: Mapping[int, Found],
     ) -> Features | None:
-        """`track` names what `preprocess` does. Images that are `known` are not read. Only rank 0 gets a result."""
+        """`track` names what `preprocess` does. Images that are `known` are not read. Only rank 0 gets a result.
+
+        Of identical images in a class only the first has examples, or one would be held out while another is learned.
+        """
         sources = sources_of(images)
         draws = draw_counts(list(zip(images.labels.tolist(), sources, strict=True)), self.render.recipe.draws)
-        wanted = np.array([index for index in range(len(images)) if index not in known], dtype=int)
+        distinct = np.sort(np.unique(2 * images.first_copies() + images.labels, return_index=True)[1])
+        if len(distinct) < len(images) and accelerator.is_main_process:
+            logger.warning("%d images are copies of others. Each picture counts once.", len(images) - len(distinct))
+        wanted = distinct[~np.isin(distinct, list(known))]
         mine = wanted[accelerator.process_index :: accelerator.num_processes]
         # What a track does to one image can depend on the others, as the size of a matched crop does.
         track += images.content_id * (track != "raw")
         found = dict(self._of(images, preprocess, track, mine, draws, damage, accelerator.is_main_process))
-        for theirs, damaged in gather_object([(found, damage.files)]):
-            found |= theirs
-            damage.files |= damaged
+        parts: Any = [(found, damage.files)] * accelerator.num_processes
+        if accelerator.num_processes > 1:
+            torch.distributed.gather_object(parts[0], parts if accelerator.is_main_process else None, dst=0)
         if not accelerator.is_main_process:
             return None
+        for theirs, damaged in parts[1:]:
+            found |= theirs
+            damage.files |= damaged
         found = dict(sorted({**known, **found}.items()))
-        image = np.repeat(list(found), [len(roles) for roles, _ in found.values()]).astype(int)
-        role = np.concatenate([np.empty(0, int), *(roles for roles, _ in found.values())])
+        image = np.repeat(list(found), [len(forms) for forms, _ in found.values()]).astype(int)
+        form = np.concatenate([np.empty(0, int), *(forms for forms, _ in found.values())])
         values = np.concatenate([np.empty((0, self.extract.width), np.float32), *(rows for _, rows in found.values())])
-        return Features(torch.from_numpy(values), image, role, images.labels, sources, images.groups)
+        return Features(torch.from_numpy(values), image, form, images.labels, sources, images.groups)
 
     def _of(
         self,
@@ -114,7 +125,7 @@ class Collector:
         plans = {i: plan(int(images.labels[i]), draws[i], recipe, twins, seeds[i]) for i in indices}
 
         def key(index: int, example: Example) -> str:
-            return f"{settings[example.role]} {seeds[index]} {example.role:d} {example.number}"
+            return f"{settings[example.form]} {seeds[index]} {example.form:d} {example.number}"
 
         stored = {i: {example: cache.get(key(i, example)) for example in plans[i]} for i in indices}
         missing = [index for index in indices if None in stored[index].values()]
@@ -141,14 +152,14 @@ class Collector:
         for index in list(stored):
             own = stored.pop(index)
             table = np.frombuffer(b"".join(filter(None, own.values())), np.float32).reshape(len(own), -1)
-            yield int(index), (np.array([example.role for example in own], dtype=int), table)
+            yield int(index), (np.array([example.form for example in own], dtype=int), table)
 
     def _digests(self, track: str) -> dict[int, str]:
-        """For each role, a digest of the settings that its examples depend on."""
+        """For each form, a digest of the settings that its examples depend on."""
         recipe = self.render.recipe
         shared = [_VERSION, self.extract.identity, track, recipe.augment.model_dump(), recipe.noise.epsilon]
         paired = [recipe.probe.margin, [autoencoder.sha256 for autoencoder in self.render.autoencoders]]
         return {
-            role: hashlib.sha256(json.dumps([shared, paired * (role in (*TWINS, *ORIGINALS))]).encode()).hexdigest()
-            for role in Role
+            form: hashlib.sha256(json.dumps([shared, paired * (form in (*TWINS, *ORIGINALS))]).encode()).hexdigest()
+            for form in Form
         }

@@ -46,14 +46,14 @@ class Fit:
 def fit_heads(features: Features, head: Head, settings: ProbeSettings, selections: Sequence[np.ndarray]) -> list[Fit]:
     """A fit that suits `head`, for each mask over the images. `features.values` must be standardised."""
     if min(np.bincount(features.labels[features.readable & chosen], minlength=2).min() for chosen in selections) < 2:
-        raise UsageError("Training needs at least two readable images of each class.")
+        raise UsageError("Training needs at least two different readable images of each class.")
     folds, labels = deal_folds(features, settings.folds), features.labels[features.image]
     # Fold -1 leaves nothing out.
     masks = [chosen & (folds != fold) for chosen in selections for fold in (*range(settings.folds), -1)]
     weights = np.stack([example_weights(features, settings, mask) for mask in masks], axis=1)
-    targets = torch.from_numpy((labels == GENERATED) | np.isin(features.role, MADE)).float()
+    targets = torch.from_numpy((labels == GENERATED) | np.isin(features.form, MADE)).float()
     values, widths = features.values, head.widths
-    shares = [torch.from_numpy(stage_weights(weights, features.role, width == widths[-1])) for width in widths]
+    shares = [torch.from_numpy(stage_weights(weights, features.form, width == widths[-1])) for width in widths]
     slopes = torch.zeros(len(masks), len(widths), widths[-1])
     intercepts = torch.zeros(len(masks), len(widths))
     for stage, width in enumerate(widths):
@@ -76,7 +76,7 @@ def fit_heads(features: Features, head: Head, settings: ProbeSettings, selection
     for number, chosen in enumerate(selections):
         first, used = number * (settings.folds + 1), chosen[features.image]
         held_out, last = margins[np.arange(len(margins)), first + folds[features.image]], first + settings.folds
-        operating = settle(held_out[used], labels[used], features.role[used], weights[used, last], settings)
+        operating = settle(held_out[used], labels[used], features.form[used], weights[used, last], settings)
         hidden = None if axes is None else _hidden(widths, axes, networks, last)
         fits.append(Fit(slopes[last], intercepts[last], held_out, weights[:, last], operating, hidden))
     return fits

@@ -10,7 +10,7 @@ from ...labels import GENERATED, LABEL_NAMES, REAL
 from ...model.heads_find import NEVER, combine
 from ...recipes.probe import ProbeSettings
 from ...scoring.calibration import operating_point, photographs_needed, probability_curve
-from .planning import Role
+from .planning import Form
 
 _REAL_PART = 0.2
 
@@ -24,16 +24,16 @@ class Operating:
 
 
 def settle(
-    held_out: torch.Tensor, labels: np.ndarray, roles: np.ndarray, shares: np.ndarray, settings: ProbeSettings
+    held_out: torch.Tensor, labels: np.ndarray, forms: np.ndarray, shares: np.ndarray, settings: ProbeSettings
 ) -> Operating:
     """`held_out` has a column for each stage."""
-    found, ordinary = roles == Role.AS_FOUND, np.isin(roles, (Role.AS_FOUND, Role.RESAVED, Role.RECOMPRESSED))
+    found, ordinary = forms == Form.AS_FOUND, np.isin(forms, (Form.AS_FOUND, Form.RESAVED, Form.RECOMPRESSED))
 
     def point_of(margins: np.ndarray) -> float:
         """Resaved pictures may be flagged twice as often, and grainy ones four times. At 0 the classes are even."""
         rate = settings.false_alarms
-        rates = {Role.AS_FOUND: rate, Role.RESAVED: 2 * rate, Role.RECOMPRESSED: 2 * rate, Role.GRAINY: 4 * rate}
-        kinds = [(margins[(labels == REAL) & (roles == role)], rate) for role, rate in rates.items()]
+        rates = {Form.AS_FOUND: rate, Form.RESAVED: 2 * rate, Form.RECOMPRESSED: 2 * rate, Form.GRAINY: 4 * rate}
+        kinds = [(margins[(labels == REAL) & (forms == form)], rate) for form, rate in rates.items()]
         return max([0, *(operating_point(kind, rate) for kind, rate in kinds if len(kind))])
 
     full = held_out[:, -1].numpy()

@@ -23,7 +23,7 @@ _MOST_REPEATS = 3
 _GRAINY_SHARE, _NOISED_SHARE = 0.15, 0.15
 
 
-class Role(IntEnum):
+class Form(IntEnum):
     """What an example shows. A twin is a real picture redrawn by an autoencoder, and its original is that picture."""
 
     DEGRADED = 0
@@ -38,16 +38,16 @@ class Role(IntEnum):
     RECOMPRESSED = 9
 
 
-EVERYDAY = (Role.AS_FOUND, Role.RESAVED, Role.RECOMPRESSED, Role.GRAINY)
-TWINS, ORIGINALS = (Role.TWIN, Role.CROP_TWIN), (Role.ORIGINAL, Role.CROP_ORIGINAL)
-CROP_PAIRS = (Role.CROP_TWIN, Role.CROP_ORIGINAL)
-MADE = (*TWINS, Role.NOISED)
+EVERYDAY = (Form.AS_FOUND, Form.RESAVED, Form.RECOMPRESSED, Form.GRAINY)
+TWINS, ORIGINALS = (Form.TWIN, Form.CROP_TWIN), (Form.ORIGINAL, Form.CROP_ORIGINAL)
+CROP_PAIRS = (Form.CROP_TWIN, Form.CROP_ORIGINAL)
+MADE = (*TWINS, Form.NOISED)
 
 
 class Example(NamedTuple):
-    """`number` tells apart the examples of one image that have the same role."""
+    """`number` tells apart the examples of one image that have the same form."""
 
-    role: Role
+    form: Form
     number: int = 0
 
 
@@ -77,14 +77,14 @@ def plan(label: int, draws: float, recipe: ProbeRecipe, with_twins: bool, seed: 
         return derive_seed(seed, purpose) / 2**63
 
     count = max(math.floor(draws + chance("count")), 1)
-    first = (Role.AS_FOUND, Role.RESAVED)[:: 1 if chance("first") < 0.5 else -1]
-    forms = [*first, *[Role.RECOMPRESSED] * recipe.probe.recompress]
-    examples = [*map(Example, forms), *(Example(Role.DEGRADED, number) for number in range(count))][:count]
+    first = (Form.AS_FOUND, Form.RESAVED)[:: 1 if chance("first") < 0.5 else -1]
+    usual = [*first, *[Form.RECOMPRESSED] * recipe.probe.recompress]
+    examples = [*map(Example, usual), *(Example(Form.DEGRADED, number) for number in range(count))][:count]
     if chance("grainy") < _GRAINY_SHARE * draws / 3:
-        examples.append(Example(Role.GRAINY))
+        examples.append(Example(Form.GRAINY))
     if chance("noised") < _NOISED_SHARE * draws / 3 and ("real" if label == REAL else "fake") in recipe.noise.kinds:
-        examples.append(Example(Role.NOISED))
+        examples.append(Example(Form.NOISED))
     if with_twins and label == REAL and chance("twin") < recipe.probe.twin_share * draws:
-        roles = (Role.TWIN, Role.ORIGINAL) if chance("whole") < 0.5 else (Role.CROP_TWIN, Role.CROP_ORIGINAL)
-        examples += [Example(role, number) for number in range(recipe.probe.twin_repeats) for role in roles]
+        forms = (Form.TWIN, Form.ORIGINAL) if chance("whole") < 0.5 else (Form.CROP_TWIN, Form.CROP_ORIGINAL)
+        examples += [Example(form, number) for number in range(recipe.probe.twin_repeats) for form in forms]
     return examples

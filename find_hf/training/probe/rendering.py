@@ -16,7 +16,7 @@ from ...noise import add_noised_copies
 from ...recipes.probe import ProbeRecipe
 from ...seeding import derive_seed
 from .draws import compress_like, draw_original, draw_part, recompress, resave, treat
-from .planning import TWINS, Example, Role
+from .planning import TWINS, Example, Form
 from .twins import Autoencoder
 
 
@@ -42,24 +42,24 @@ class Renderer:
             redrawn = rng("autoencoder").choice(self.autoencoders).twin(square(whole, False))
             return redrawn if whole else compress_like(redrawn, picture)
 
-        for role, number in examples:
-            if role == Role.AS_FOUND:
+        for form, number in examples:
+            if form == Form.AS_FOUND:
                 yield stack(picture)
-            elif role == Role.RESAVED:
+            elif form == Form.RESAVED:
                 yield stack(resave(picture, rng("resaved")))
-            elif role == Role.RECOMPRESSED:
+            elif form == Form.RECOMPRESSED:
                 yield stack(recompress(picture, rng("recompressed")))
-            elif role == Role.DEGRADED:
+            elif form == Form.DEGRADED:
                 yield stack(draw_part(picture, side, augment, rng("degraded", number)))
-            elif role == Role.GRAINY:
+            elif form == Form.GRAINY:
                 smaller = picture.reduce(max(picture.size) // 1600 + 1)
                 yield stack(add_grain(smaller, rng("grain").uniform(5, 22), seed))
-            elif role == Role.NOISED:
+            elif form == Form.NOISED:
                 noised, *_ = add_noised_copies(
                     torch.from_numpy(stack(picture))[None], [REAL], [seed], self.recipe.noise.epsilon
                 )
                 yield noised[1].round().byte().numpy()
             else:
-                whole = role in (Role.TWIN, Role.ORIGINAL)
-                pixels = stack(treat(square(whole, role in TWINS), side, augment, rng("pair", number)))
+                whole = form in (Form.TWIN, Form.ORIGINAL)
+                pixels = stack(treat(square(whole, form in TWINS), side, augment, rng("pair", number)))
                 yield pixels if whole else pixels[views.whole_view :]
