@@ -15,7 +15,6 @@ from torch.utils.data import get_worker_info
 from .images import open_image
 from .labels import GENERATED, NAMING_HELP, REAL, label_from_name
 from .model.image_processing_find import FindImageProcessor
-from .model.regions_find import Framing
 from .noise import KINDS, add_noised_copies
 from .patches import tell_collators_their_purpose
 from .seeding import derive_seed, seeded
@@ -124,17 +123,16 @@ class NoiseAugmentingCollator:
         return {"pixel_values": pixel_values, "labels": torch.tensor(labels).to(images.device, non_blocking=True)}
 
     def _random_view(self, image: Image.Image) -> Image.Image | np.ndarray:
-        """Where the processor has a whole view, its views of a random part of the picture."""
-        processor = self.image_processor
-        if not processor.whole_view:
+        """A crop at a random place. Where the processor has a whole view, a large random square comes before it."""
+        processor, views = self.image_processor, self.image_processor.views
+        if not views.whole_view:
             return processor.view(image, (random.random(), random.random()))
-        views = processor.views
         picture = views.picture(image)
-        width, height = (max(round(side * random.uniform(0.7, 1)), min(side, *views.size)) for side in picture.size)
-        left, top = (
-            random.randrange(0, room + 1, views.alignment) for room in (picture.width - width, picture.height - height)
-        )
-        return views.stack(picture.crop((left, top, left + width, top + height)), Framing())
+        side = min(picture.size) * random.uniform(0.7, 1)
+        left, top = (random.uniform(0, length - side) for length in picture.size)
+        whole = picture.resize(views.size, views.resample, (left, top, left + side, top + side), reducing_gap=2)
+        crops = (processor.view(picture, (random.random(), random.random())) for _ in range(views.crops))
+        return np.stack([np.asarray(view) for view in (whole, *crops)])
 
     def _denormalize(self, pixel_values: torch.Tensor) -> torch.Tensor:
         mean = torch.tensor(self.image_processor.image_mean).view(-1, 1, 1)

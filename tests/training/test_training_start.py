@@ -15,6 +15,7 @@ from find_hf.methods import get_method
 from find_hf.recipes import parse_overrides
 from find_hf.recipes.finetune import FineTuneRecipe
 from find_hf.training import Job, Start
+from find_hf.training.job import TRAINERS
 
 V1 = Path(__file__).parents[1] / "formats/v1"
 FIND = get_method("find")
@@ -112,7 +113,7 @@ def test_a_new_recipe_key_keeps_the_name_of_a_jobs_model(monkeypatch):
 
     job = v1_job()
     monkeypatch.setattr("find_hf.recipes.reading.FineTuneRecipe", Later)
-    monkeypatch.setattr(Job, "trainer", job.trainer)
+    monkeypatch.setitem(TRAINERS, Later, TRAINERS[FineTuneRecipe])
     assert v1_job().key() == job.key() != v1_job(mixup=0.2).key()
     assert v1_job().is_answered_by(V1 / "model") and not v1_job(mixup=0.2).is_answered_by(V1 / "model")
 
