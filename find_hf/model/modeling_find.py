@@ -146,8 +146,6 @@ class FindForImageClassification(FindPreTrainedModel):
 
     def __init__(self, config: FindConfig, backbone: Any = None) -> None:
         super().__init__(config, backbone)
-        # Whether the head's input is a mean over patches, so that each patch's part in a score is known exactly.
-        self.has_evidence = bool(config.feature_blocks)
         self.head: Any
         if self.cascade:
             self.head = self.cascade.head(self.backbone)
@@ -158,24 +156,6 @@ class FindForImageClassification(FindPreTrainedModel):
             self.head = FindHead(width, config.num_labels)
         config.auto_map = {"AutoModel": "modeling_find.FindModel", **getattr(config, "auto_map", {})}
         self.post_init()
-
-    def features_and_evidence(self, pixel_values: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        """The features, and each patch's part in the difference of the logits: images, crops, rows, columns.
-
-        The parts add up to that difference. Those of the class token and the bias are spread evenly.
-        """
-        stack = pixel_values if pixel_values.ndim == 5 else pixel_values[:, None]
-        head, crops = self.head, stack.shape[1]
-        direction = (head.weight[1] - head.weight[0]) / head.std
-        evidence = head.bias[1] - head.bias[0] - (direction * head.mean).sum()
-        features, start = [], 0
-        for tokens in self._taps(stack.flatten(0, 1)):
-            features.append(tokens.mean(1).float())
-            evidence = evidence + F.linear(tokens, direction[None, start : start + tokens.shape[-1]]).float()
-            start += tokens.shape[-1]
-        rows, columns = self.backbone.patch_embed.grid_size
-        evidence = evidence.reshape(-1, crops, rows, columns) / (crops * rows * columns)
-        return torch.cat(features, dim=1).reshape(-1, crops, start).mean(1), evidence
 
     def logits(self, pixel_values: torch.Tensor, floor: torch.Tensor | float = 0.0) -> torch.Tensor:
         """With a `floor` below 0, no image stops early. The result is the same."""

@@ -7,8 +7,6 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
-import numpy as np
-
 from ..errors import ImageError, ScoringError, UsageError
 from ..images import ImageSource, stored_source
 from ..images.provenance import ProvenanceReader
@@ -29,7 +27,6 @@ Source = TypeVar("Source", bound=LazySource)
 class Examined(NamedTuple):
     assessment: Assessment
     prepared: Prepared
-    evidence: np.ndarray | None
 
 
 def assessment_of(result: Examined | ImageError) -> Assessment | ImageError:
@@ -114,7 +111,7 @@ class Detector:
 
     def score_many(self, images: Iterable[LazySource]) -> Iterator[float | ImageError]:
         """A score or an error for each image, in order, as they become ready."""
-        results = stream(self.runtime, images, self.prepare, partial(self._submit, evidence=False))
+        results = stream(self.runtime, images, self.prepare, self._submit)
         return (result if isinstance(result, ImageError) else result.assessment.score for _, result in results)
 
     def assess(self, image: ImageSource) -> Assessment:
@@ -127,9 +124,9 @@ class Detector:
     def examine(
         self, images: Iterable[Source], sketch: Sketcher | None = None, processes: Processes | None = None
     ) -> Iterator[tuple[Source, Examined | ImageError]]:
-        """Each image with its result. With `sketch`, that also has the function's value and the model's evidence."""
+        """Each image with its result. With `sketch`, that also has the function's value."""
         prepare = partial(self.prepare, sketch=sketch, reader=self.provenance_reader, processes=processes)
-        return stream(self.runtime, images, prepare, partial(self._submit, evidence=sketch is not None))
+        return stream(self.runtime, images, prepare, self._submit)
 
     def prepare(
         self,
@@ -149,9 +146,9 @@ class Detector:
     def _assess(self, prepared: Prepared) -> Assessment:
         return self._examined(prepared, *self.runtime.submit([prepared.inputs])()).assessment
 
-    def _submit(self, batch: list[Prepared | ImageError], evidence: bool) -> Callable[[], list[Examined | ImageError]]:
+    def _submit(self, batch: list[Prepared | ImageError]) -> Callable[[], list[Examined | ImageError]]:
         good = [item.inputs for item in batch if not isinstance(item, ImageError)]
-        wait = self.runtime.submit(good, evidence) if good else list[Output]
+        wait = self.runtime.submit(good) if good else list[Output]
 
         def collect() -> list[Examined | ImageError]:
             outputs = iter(wait())
@@ -167,7 +164,7 @@ class Detector:
         curve = (self.runtime.config.get("calibration") or {}).get("probability")
         assessment = with_framing(from_pixels(margin, curve, prepared.reason), prepared.framing)
         assessment = with_provenance(assessment, prepared.provenance)
-        return Examined(assessment, prepared, output.evidence)
+        return Examined(assessment, prepared)
 
 
 def _unpickle(load: Callable[[], Detector], fingerprint: str) -> Detector:

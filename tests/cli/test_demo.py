@@ -110,7 +110,7 @@ def test_choosing_dropping_and_pasting(demo, page):
     page.get_by_text("<b>.jpg").wait_for()
     text = page.locator("#details").inner_text()
     assert text.startswith("Generated") and "Tool named: Painter" in text and "Intact: Yes" in text
-    assert page.locator("#details i").count() == page.locator(".heat").count() == 3
+    assert page.locator("#details i").count() == 3
     for way in ("drop", "paste"):
         page.evaluate(OFFER, [way, f"{way}.png", list(PLAIN)])
         page.get_by_text(f"{way}.png").wait_for()
@@ -137,7 +137,7 @@ def test_a_space_runs_on_the_code_in_its_folder(cli, tiny_model, tmp_path):
     required = (space / "requirements.txt").read_text()
     assert "transformers" in required and "find" not in required
 
-    server = space / "find_hf/cli/demo/server.py"
+    server = space / "find_hf/serving/server.py"
     server.write_text(server.read_text().replace("there is nothing here", "the Space's own copy"))
     env = {name: value for name, value in os.environ.items() if not name.startswith(("PYTHONPATH", "GRADIO"))}
     with subprocess.Popen([sys.executable, "app.py"], cwd=space, env=env, stdout=subprocess.PIPE, text=True) as app:

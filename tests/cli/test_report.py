@@ -23,14 +23,13 @@ SCREENSHOT, WIDE = "Screenshot 9.41.00\u202fAM.png", "写真\u3000一.png"
 
 
 def corner_detector(calibration=None):
-    """Its logit is the brightness of the top right corner. It counts the images that it is run on."""
+    """Its logit is the brightness of the top right corner."""
 
-    def submit(rows, evidence=False):
-        runtime.passes += len(rows)
+    def submit(rows):
         return lambda: [Output(np.array([0, row["pixels"][0, :30, -30:].mean() / 20 - 6])) for row in rows]
 
     runtime = SimpleNamespace(submit=submit, to_inputs=lambda image, _: {"pixels": np.array(image)[None]}, views=None)
-    vars(runtime).update(batch_size=4, device="cpu", precision="fp32", overlaps=False, passes=0)
+    vars(runtime).update(batch_size=4, device="cpu", precision="fp32", overlaps=False)
     runtime.config = {"id2label": {0: "real", 1: "generated"}, "calibration": calibration}
     return Detector(runtime)
 
@@ -93,9 +92,9 @@ def test_finding_images_with_the_keyboard_and_the_history(cli, stack_model, tmp_
 
     page.locator("article a").press("Enter")
     dialog = page.get_by_role("dialog")
-    assert dialog.locator("i").count() == dialog.locator(".heat").count() == 3  # The fourth crop repeats one.
-    assert "Yellow boxes" in dialog.inner_text() and "Orange parts raised" in dialog.inner_text()
-    assert page.evaluate("Promise.all([...document.images].map(i => i.decode())).then(all => all.length)") == 8
+    assert dialog.locator("i").count() == 3  # The fourth crop repeats one.
+    assert "Yellow boxes" in dialog.inner_text()
+    assert page.evaluate("Promise.all([...document.images].map(i => i.decode())).then(all => all.length)") == 5
     assert page.evaluate("[document.documentElement, dialog].map(part => part.scrollWidth)") == [320, 320]
     page.keyboard.press("Escape")
     page.wait_for_url(lambda url: "open=" not in url)
@@ -146,15 +145,6 @@ def test_verdicts_and_provenance_in_plain_words(tmp_path, page, monkeypatch):
     assert not page.get_by_role("dialog").is_visible() and page.events == ["request"]
 
 
-def test_the_map_marks_what_the_model_reads_and_costs_nothing_for_a_real_image(tmp_path):
-    detector = corner_detector()
-    write_report(detector, {"real": cornered(0), "flagged": cornered(255)}, tmp_path / "r.html")
-    (flagged,), (real,) = (card["views"] for card in pictures_in(tmp_path / "r.html"))
-    heat = np.array(opened(flagged["heat"]))
-    assert np.argwhere(heat[..., 3]).tolist() == [[0, 2]] and heat[0, 2, 0] > heat[0, 2, 2]
-    assert "heat" not in real and detector.runtime.passes == 2 + 9
-
-
 def test_pictures_shrink_as_the_page_fills(tmp_path, monkeypatch):
     images = {str(level): cornered(level, (1100, 110)) for level in (0, 90, 30)}
     monkeypatch.setattr(report, "LARGE_CARDS", 1)
@@ -173,7 +163,7 @@ def test_another_classifier_is_shown_and_no_metadata_travels(cli, tmp_path):
     cli("find-hf", "detect", tmp_path / "a.jpg", "--model", tmp_path / "model", "--report", tmp_path / "r.html")
     (card,) = pictures_in(tmp_path / "r.html")
     (view,) = card["views"]
-    assert opened(view["heat"]).size == (3, 3) and opened(view["picture"]).size == (32, 32)
+    assert opened(view["picture"]).size == (32, 32)
     assert "comment" not in opened(card["picture"]).info
 
 

@@ -36,14 +36,6 @@ def test_openvino_equals_torch_and_the_plain_model(model):
     assert scores(model, runtime="openvino", precision="auto") == pytest.approx(expected, abs=0.05)
 
 
-@pytest.mark.parametrize("runtime", ["torch", "openvino"])
-def test_evidence_adds_up_to_the_margin(stack_model, runtime):
-    detector = Detector.load(stack_model, device="cpu", precision="fp32", runtime=runtime)
-    for _, result in detector.examine(IMAGES, sketch=lambda _: None):
-        assert result.evidence.shape == (4, 4, 4) and np.ptp(result.evidence) > 0
-        assert result.evidence.sum() == pytest.approx(result.assessment.margin, abs=1e-3)
-
-
 def test_the_cache_follows_the_weights_mends_itself_and_stays_small(tmp_path, monkeypatch):
     monkeypatch.setattr(cache, "HF_ASSETS_CACHE", tmp_path / "cache")
     monkeypatch.setattr(cache, "KEPT", 1)

@@ -23,7 +23,7 @@ def demo(
         raise UsageError("The demo needs Gradio. In find-hf's folder, run: pip install '.[demo]'")
 
     from ...scoring.detector import Detector
-    from .server import serve
+    from ...serving.server import serve
 
     detector = Detector.load(
         model,

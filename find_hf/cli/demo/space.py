@@ -20,7 +20,7 @@ _APP = '''\
 from pathlib import Path
 
 {imports}from find_hf import Detector
-from find_hf.cli.demo.server import serve
+from find_hf.serving.server import serve
 
 detector = Detector.load(Path(__file__).parent / "model", generated_label={generated_label!r})
 serve(detector, {name!r})

@@ -16,10 +16,10 @@ from ...scoring.assessment import Assessment
 from ...scoring.detector import Detector, Examined, assessment_of
 from ...scoring.processes import Processes
 from ...scoring.rows import escaped, fields
+from ...serving.page.pictures import LARGE, MEDIUM, SMALL, draw, is_unjudgeable, sketch
+from ...serving.page.template import render
 from ...sources.items import Item
 from ...sources.streams import read_range
-from .pictures import LARGE, MEDIUM, SMALL, draw, evidence_of, is_unjudgeable, sketch
-from .template import render
 
 # A browser must hold the whole page: the first cards get large pictures, and past this size the rest get small ones.
 LARGE_CARDS, PAGE_BYTES = 200, 200 * 2**20
@@ -54,11 +54,16 @@ def reporting(
             unjudgeable = isinstance(result, Examined) and is_unjudgeable(result)
             card = {"path": escaped(item.address), **fields(row), "unjudgeable": unjudgeable}
             # Four lines for each card: its row, and its large, medium and small pictures.
-            spool.writelines(map(_line, [card, *_pictures(detector, result, may_be_large=rank < LARGE_CARDS)]))
+            spool.writelines(map(_line, [card, *_pictures(result, may_be_large=rank < LARGE_CARDS)]))
             yield item, row
         check_report(output)
         with replacing(output) as unfinished, unfinished.open("wb") as page:
-            _write(page, render("report/page.html", detector, model), spool, [offset for *_, offset in places])
+            _write(
+                page,
+                render(Path(__file__).with_name("page.html"), detector, model),
+                spool,
+                [offset for *_, offset in places],
+            )
 
 
 def _group(result: Examined | ImageError) -> str:
@@ -68,11 +73,10 @@ def _group(result: Examined | ImageError) -> str:
     return "unjudgeable" if is_unjudgeable(result) and found.basis == "pixels" else found.label
 
 
-def _pictures(detector: Detector, result: Examined | ImageError, may_be_large: bool) -> list[dict[str, Any] | None]:
+def _pictures(result: Examined | ImageError, may_be_large: bool) -> list[dict[str, Any] | None]:
     if isinstance(result, ImageError):
         return [None] * 3
-    needs_map = result.assessment.label != LABEL_NAMES[REAL] and not is_unjudgeable(result)
-    draw_at = partial(draw, result, evidence_of(detector, result) if needs_map else result.evidence)
+    draw_at = partial(draw, result)
     return [draw_at(LARGE) if may_be_large else None, draw_at(MEDIUM), draw_at(SMALL)]
 
 

@@ -11,10 +11,7 @@ from ..inputs import Inputs, ToInputs
 
 
 class Output(NamedTuple):
-    """One image's logits and, if the model has it, each patch's part in their difference: crops, rows, columns."""
-
     logits: np.ndarray
-    evidence: np.ndarray | None = None
 
 
 class Runtime(Protocol):
@@ -29,7 +26,7 @@ class Runtime(Protocol):
     views: Views | None
     to_inputs: ToInputs
 
-    def submit(self, rows: Sequence[Inputs], evidence: bool = False) -> Callable[[], list[Output]]:
+    def submit(self, rows: Sequence[Inputs]) -> Callable[[], list[Output]]:
         """Start on a batch, and return a function that waits for its outputs."""
 
 

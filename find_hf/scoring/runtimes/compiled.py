@@ -60,7 +60,7 @@ class OpenVinoRuntime:
         self._open()
         self.batch_size = batch_size or max(4, self._streams)
 
-    def submit(self, rows: Sequence[Inputs], evidence: bool = False) -> Callable[[], list[Output]]:
+    def submit(self, rows: Sequence[Inputs]) -> Callable[[], list[Output]]:
         if self._pid != os.getpid():
             self._open()
         futures = [self._pool.submit(self._run, row["pixels"].reshape(-1, *row["pixels"].shape[-3:])) for row in rows]
@@ -70,12 +70,12 @@ class OpenVinoRuntime:
         with inferring():
             if not hasattr(self._local, "request"):
                 self._local.request = self._graph.create_infer_request()
-            output, *evidence = self._local.request.infer([pixels] if self._head else [pixels, _NO_FLOOR]).to_tuple()
+            (output,) = self._local.request.infer([pixels] if self._head else [pixels, _NO_FLOOR]).to_tuple()
         if not self._head:
             return Output(output[0])
         standardised = (output[0] - self._head["mean"]) / self._head["std"]
         logits = (self._head["weight"] * standardised).sum(1, dtype=np.float64) + self._head["bias"]
-        return Output(logits, *(patches[0] for patches in evidence))
+        return Output(logits)
 
     def _open(self) -> None:
         entry = entry_for("compiled", self._model, SOURCES, self._int8, ov.__version__)

@@ -37,7 +37,7 @@ class _FromBytes(nn.Module):
 
     def forward(self, pixels: torch.Tensor) -> tuple[torch.Tensor, ...]:
         stack = self.stack(pixels)
-        return self.model.features_and_evidence(stack) if self.model.has_evidence else (self.model.features(stack),)
+        return (self.model.features(stack),)
 
     def stack(self, pixels: torch.Tensor) -> torch.Tensor:
         return self.normalise(pixels.float().permute(0, 3, 1, 2))[None]

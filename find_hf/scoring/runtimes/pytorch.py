@@ -61,9 +61,8 @@ class TorchRuntime:
         self._copy_stream = torch.cuda.Stream(self._device) if self._device.type == "cuda" else None
         self.overlaps = self._copy_stream is not None
 
-    def submit(self, rows: Sequence[Inputs], evidence: bool = False) -> Callable[[], list[Output]]:
-        evidence = evidence and getattr(self.model, "has_evidence", False)
-        results = [tensor.to("cpu", non_blocking=self.overlaps) for tensor in self.run(self.to_device(rows), evidence)]
+    def submit(self, rows: Sequence[Inputs]) -> Callable[[], list[Output]]:
+        results = [tensor.to("cpu", non_blocking=self.overlaps) for tensor in self.run(self.to_device(rows))]
         done = torch.cuda.current_stream(self._device).record_event() if self.overlaps else None
 
         def collect() -> list[Output]:
@@ -75,27 +74,24 @@ class TorchRuntime:
 
     @torch.inference_mode()
     @without_tf32()
-    def run(self, inputs: dict[str, torch.Tensor], evidence: bool = False) -> list[torch.Tensor]:
-        """Logits, and the evidence if asked, for inputs that are on the device already."""
+    def run(self, inputs: dict[str, torch.Tensor]) -> list[torch.Tensor]:
+        """Logits for inputs that are on the device already."""
         count = len(next(iter(inputs.values())))
         if self._compiled is None:
             with without_cudnn_attention():
-                return self._forward(inputs, evidence)
+                return self._forward(inputs)
         if count < self.batch_size:  # Another batch size would be compiled anew.
             rows = torch.arange(self.batch_size, device=self._device) % count
             inputs = {name: tensor[rows] for name, tensor in inputs.items()}
-        return [tensor[:count] for tensor in self._compiled(inputs, evidence)]
+        return [tensor[:count] for tensor in self._compiled(inputs)]
 
     def to_device(self, rows: Sequence[Inputs]) -> dict[str, torch.Tensor]:
         return {name: self._transfer([row[name] for row in rows]) for name in rows[0]}
 
-    def _forward(self, inputs: dict[str, torch.Tensor], evidence: bool) -> list[torch.Tensor]:
+    def _forward(self, inputs: dict[str, torch.Tensor]) -> list[torch.Tensor]:
         if "pixels" in inputs:
             inputs = {"pixel_values": self._normalise(inputs["pixels"].movedim(-1, -3))}
         with torch.autocast(self._device.type, torch.bfloat16, enabled=self.precision == "bf16"):
-            if evidence:
-                features, patches = self.model.features_and_evidence(**inputs)
-                return [self.model.head(features), patches.float()]
             return [self.model(**inputs).logits.float()]
 
     def _transfer(self, rows: list[np.ndarray]) -> torch.Tensor:

@@ -7,13 +7,14 @@ from ...scoring.rows import escaped
 from ...storage.figures import read_figures
 
 
-def render(template: str, detector: Detector, model: str, **values: object) -> str:
-    """`template` is a path from the folder `cli`."""
+def render(template: Path, detector: Detector, model: str, **values: object) -> str:
+    """`template` may include the files beside it, and those of this folder."""
     import jinja2
 
-    templates = jinja2.Environment(loader=jinja2.FileSystemLoader(Path(__file__).parents[1]), autoescape=True)
+    loader = jinja2.FileSystemLoader([template.parent, Path(__file__).parent])
+    templates = jinja2.Environment(loader=loader, autoescape=True)
     templates.filters["percent"] = lambda share: f"{float(f'{100 * share:.2g}'):g}%"
-    return templates.get_template(template).render(
+    return templates.get_template(template.name).render(
         model=escaped(model),
         precision=detector.runtime.precision,
         calibration=detector.runtime.config.get("calibration") or {},

@@ -10,17 +10,18 @@ import warnings
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import gradio
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import HTMLResponse, JSONResponse, Response
 
-from ...errors import ImageError, ScoringError, UsageError
-from ...scoring.detector import Detector
-from ...scoring.rows import fields
-from ..report.pictures import LARGE, draw, evidence_of, is_unjudgeable, sketch
-from ..report.template import render
+from ..errors import ImageError, ScoringError, UsageError
+from ..scoring.detector import Detector
+from ..scoring.rows import fields
+from .page.pictures import LARGE, draw, is_unjudgeable, sketch
+from .page.template import render
 
 MAX_BYTES = 64 * 2**20
 _TOO_LARGE = f"the file is above the limit of {MAX_BYTES // 2**20} MiB"
@@ -45,7 +46,9 @@ def serve(detector: Detector, model: str, host: str | None = None, port: int | N
 
 def _create_server(detector: Detector, model: str) -> Any:
     server = gradio.Server()
-    page = render("demo/page.html", detector, model, max_bytes=MAX_BYTES, too_large=_TOO_LARGE)
+    page = render(
+        Path(__file__).parent / "page/upload.html", detector, model, max_bytes=MAX_BYTES, too_large=_TOO_LARGE
+    )
     scorer = ThreadPoolExecutor(1)
 
     @server.middleware("http")
@@ -93,7 +96,7 @@ def _answer(detector: Detector, data: bytes, pictures: bool) -> dict[str, Any]:
     if isinstance(result, ImageError):
         raise result
     unjudgeable = is_unjudgeable(result)
-    drawn = draw(result, result.evidence if unjudgeable else evidence_of(detector, result), LARGE)
+    drawn = draw(result, LARGE)
     return {**fields(result.assessment), "unjudgeable": unjudgeable, "pictures": drawn}
 
 

@@ -95,23 +95,12 @@ function showPicture(parent, row, picture, size, views) {
 
 function showViews(parent, picture, size, views) {
   add(parent, "h3", "What the model examined");
-  const legend = add(parent, "p");
-  if (views[0].heat) {
-    add(legend, "b", "Orange", {className: "raises"}).after(" parts raised the score, and ");
-    add(legend, "b", "blue", {className: "lowers"}).after(
-      " ones lowered it: the stronger the colour, the more. They explain the model, and do not mark tampering. ");
-    add(add(legend, "label"), "input", "", {type: "checkbox", checked: true}).after(" Show colours");
-  } else {
-    legend.append("There are no colours for what drove this score. Finding them is slow with this model, so it is " +
-      "skipped for images that are labelled real or cannot be judged.");
-  }
   const grid = add(parent, "div", "", {className: "views"});
   views.forEach((view, index) => {
     if (!view.picture && !view.box) return;
     const figure = add(grid, "figure"), frame = addFrame(figure, view.size), input = view.size.join(" × ");
     const image = add(frame, "img", "", {src: view.picture ?? picture, alt: `View ${index + 1}`});
     if (!view.picture) place(image, [0, 0, ...size], view.box);
-    if (view.heat) add(frame, "img", "", {src: view.heat, alt: "What drove the score", className: "heat"});
     add(figure, "figcaption", !view.box ? `The model's input, ${input} pixels.` : `Box ${index + 1}: ${sides(view.box)} ` +
       (sides(view.box) === input ? "pixels, at the image's own resolution." : `pixels, fitted to ${input}.`));
   });
