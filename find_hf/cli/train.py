@@ -48,7 +48,10 @@ def train(
     device: common.Device = "auto",
     precision: Annotated[Literal["auto", "fp32", "bf16", "fp16"], typer.Option(help="Mixed precision.")] = "auto",
     micro_batch: common.MicroBatch = None,
-    workers: Annotated[int | None, typer.Option(min=0, help="Processes that decode images.")] = None,
+    workers: Annotated[
+        int | None,
+        typer.Option(min=0, help="Processes that decode images; by default the cores less two, up to 14 (2 on a CPU)."),
+    ] = None,
     checkpoint_seconds: Annotated[
         float | None, typer.Option(min=0, help="Also save this often within an epoch; 600 by default.")
     ] = None,
