@@ -22,24 +22,40 @@ _DECLARED = {
 
 
 @dataclass(frozen=True)
+class Part:
+    """One picture of a file that holds several: a panel at `region`, or a frame at `time` seconds."""
+
+    margin: float
+    label: str
+    region: tuple[int, int, int, int] | None = None
+    time: float | None = None
+
+    @property
+    def score(self) -> float:
+        return sigmoid(self.margin)
+
+
+@dataclass(frozen=True)
 class Assessment:
     """Attributes:
     margin: The logit of generated less that of real, of which `score` is the sigmoid. It is the pixels' alone.
     probability: The calibrated chance that the image is generated, if a share `prior` of such images is. Both are
         None without a calibration, for an image that cannot be judged, and where metadata decides.
     reason: Why the label is `uncertain`, if it is.
-    basis: What decided the label: `pixels` or `metadata`.
+    basis: What decided the label: the `pixels` that `score` is of, another `part`, or `metadata`.
     provenance: What the file says about its origin, if anything.
     region: The part of the upright image that was scored, as left, top, right and bottom. None is all of it.
+    parts: The panels or frames that were scored. Empty for a single picture.
     """
 
     margin: float
     probability: float | None = None
     prior: float | None = None
     reason: str | None = None
-    basis: Literal["pixels", "metadata"] = "pixels"
+    basis: Literal["pixels", "part", "metadata"] = "pixels"
     provenance: Provenance | None = None
     region: tuple[int, int, int, int] | None = None
+    parts: tuple[Part, ...] = ()
 
     @property
     def score(self) -> float:
@@ -49,7 +65,7 @@ class Assessment:
     def label(self) -> str:
         if self.reason:
             return UNCERTAIN
-        return LABEL_NAMES[GENERATED] if self.basis == "metadata" else verdict(self.score)
+        return verdict(self.score) if self.basis == "pixels" else LABEL_NAMES[GENERATED]
 
 
 def from_pixels(margin: float, curve: Mapping[str, float] | None, doubt: str | None) -> Assessment:

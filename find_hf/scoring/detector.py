@@ -25,8 +25,11 @@ Source = TypeVar("Source", bound=LazySource)
 
 
 class Examined(NamedTuple):
+    """`part_sketches` has the sketch function's value for each of the assessment's parts, if there is a function."""
+
     assessment: Assessment
     prepared: Prepared
+    part_sketches: tuple[Any, ...] = ()
 
 
 def assessment_of(result: Examined | ImageError) -> Assessment | ImageError:

@@ -10,10 +10,12 @@ from typing import Any, NamedTuple
 
 from ..errors import ImageError, one_line
 from ..sources.items import STDIN
-from .assessment import Assessment
+from .assessment import Assessment, Part
 
 Fields = dict[str, Any]
-COLUMNS = ("path", "score", "label", "probability", "prior", "reason", "error", "basis", "provenance", "region")
+COLUMNS = (
+    "path", "score", "label", "probability", "prior", "reason", "error", "basis", "provenance", "region", "parts"
+)  # fmt: skip
 # What a spreadsheet would run, also in full-width form or after white space.
 FORMULA_START = re.compile(r"[\t\r\n]|\s*[=+\-@＝＋－＠]")
 _ESCAPE = r"\\(x[0-9a-f]{2}|u[0-9a-f]{4})"
@@ -46,6 +48,16 @@ def fields(result: Assessment | ImageError) -> Fields:
     values = {name: getattr(result, name) for name in ("score", "label", "basis", "probability", "prior", "reason")}
     values["provenance"] = result.provenance and result.provenance.to_dict()
     values["region"] = result.region and [int(side) for side in result.region]
+    values["parts"] = list(map(_part_fields, result.parts)) or None
+    return present(values)
+
+
+def _part_fields(part: Part) -> Fields:
+    region = part.region and [int(side) for side in part.region]
+    return present({"score": part.score, "label": part.label, "region": region, "time": part.time})
+
+
+def present(values: Fields) -> Fields:
     return {name: value for name, value in values.items() if value is not None}
 
 

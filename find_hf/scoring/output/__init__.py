@@ -18,7 +18,7 @@ from ...errors import ImageError, UsageError
 from ...sources.items import Item
 from ..assessment import Assessment
 from ..rows import ROW_FORMATS
-from .journal import rows_in
+from .journal import add_parts_column, lacks_parts, rows_in
 from .ledger import PROOF_BYTES, Ledger
 from .record import Record
 
@@ -132,6 +132,9 @@ class OutputFile:
             stored.check_continues_as(wanted, self._journal)
             kept = self._read_journal(stored)
             self._check_streams(stored, wanted)
+            if lacks_parts(self._journal):
+                add_parts_column(self._journal)
+                kept = self._read_journal(stored)
             wanted.first_row = self.rows.first_scored()
             wanted.commits, wanted.streams = stored.commits | wanted.commits, stored.streams | wanted.streams
         wanted.save(self._record_path, self.path)

@@ -9,19 +9,22 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ...disk.atomic import replacing
-from ..rows import COLUMNS, Fields, escaped, unescaped
-from .journal import rows_in
+from ..rows import COLUMNS, Fields, escaped, present, unescaped
+from .journal import FIRST_COLUMNS, rows_in
 from .record import Record
 
 _KEY = b"find-hf"
 _BATCH = 10_000
 _PROVENANCE = ("declares", "source", "by", "signed", "signer", "intact", "trusted", "problem")
 _TYPES = {
-    **dict.fromkeys(("score", "probability", "prior"), pa.float64()),
+    **dict.fromkeys(("score", "probability", "prior", "time"), pa.float64()),
     **dict.fromkeys(("signed", "intact", "trusted"), pa.bool_()),
     "region": pa.list_(pa.int32()),
 }
 _TYPES["provenance"] = pa.struct({name: _TYPES.get(name, pa.string()) for name in _PROVENANCE})
+_TYPES["parts"] = pa.list_(
+    pa.struct({name: _TYPES.get(name, pa.string()) for name in ("score", "label", "region", "time")})
+)
 SCHEMA = pa.schema({name: _TYPES.get(name, pa.string()) for name in COLUMNS})
 
 
@@ -30,7 +33,8 @@ def record_in(path: Path) -> Record:
         schema = pq.read_schema(path)
     except pa.ArrowInvalid:
         schema = pa.schema([])
-    return Record.from_json((schema.metadata or {}).get(_KEY, b"") if schema.names == SCHEMA.names else b"", path)
+    is_ours = tuple(schema.names) in (COLUMNS, FIRST_COLUMNS)
+    return Record.from_json((schema.metadata or {}).get(_KEY, b"") if is_ours else b"", path)
 
 
 def write_parquet(path: Path, journal: Path, record: Record) -> None:
@@ -44,7 +48,7 @@ def write_parquet(path: Path, journal: Path, record: Record) -> None:
 def write_journal(journal: Path, path: Path) -> None:
     with replacing(journal, path) as partial, partial.open("w", newline="\n") as file, pq.ParquetFile(path) as table:
         for row in (row for batch in table.iter_batches(_BATCH) for row in batch.to_pylist()):
-            values = {name: value for name, value in row.items() if value is not None}
+            values = present(row | {"parts": list(map(present, row.get("parts") or ())) or None})
             print(json.dumps(_with_text(values, unescaped)), file=file)
 
 
