@@ -8,9 +8,11 @@ from pathlib import Path
 
 import pytest
 from find_benchmark.report.markdown import markdown_tables
+from find_benchmark.run.results import read_results
 from find_benchmark.speed.tables import speed_tables
 from helpers import python
 from loopback_hub import TOKEN
+from sklearn.metrics import roc_curve
 
 ROOT = Path(__file__).parents[1]
 
@@ -55,6 +57,16 @@ def test_the_model_card_is_current(printed, tmp_path):
     (call,) = commands("docs/results.md", "card")
     printed([[*call, "--output", tmp_path]])
     assert files(tmp_path) == files(ROOT / "model_cards/default")
+
+
+def test_the_cards_thresholds_lie_on_the_roc_curve():
+    results = read_results(ROOT / "benchmark/results/corpus.parquet")
+    own = [result for result in results if (result.header.detector.name, result.header.track) == ("default", "raw")]
+    images = {row.content: (row.label, row.score) for result in own for row in result.rows()}
+    flagged, caught, _ = roc_curve(*zip(*images.values(), strict=True), drop_intermediate=False)
+    card = text_of("model_cards/default/README.md")
+    for rate in (0.1, 1, 2, 5):
+        assert f"| {rate}% | {100 * caught[flagged <= rate / 100].max():.1f} [" in card
 
 
 def test_the_readmes_figures_are_the_cards():

@@ -1,16 +1,21 @@
 import json
 import logging
+from collections.abc import Iterable
 from itertools import chain, islice
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ..errors import ImageError, UsageError
+from ..errors import ImageError, UsageError, one_line
 from ..storage.licensing import CARD_AND_LICENCES
 from ..storage.locating import resolve_model
 from ..storage.saving import check_model_output
 from . import common
+
+if TYPE_CHECKING:
+    from ..scoring.detector import Detector
+    from ..sources.items import Item
 
 logger = logging.getLogger(__name__)
 # Keeps the photograph that sets the operating point below it when the logits are rounded.
@@ -24,6 +29,9 @@ def calibrate(
     false_alarms: Annotated[
         str, typer.Option(metavar="RATE", help="The share of photographs that may be flagged, as 0.01 or 1%.")
     ] = "1%",
+    generated: Annotated[
+        list[str] | None, typer.Option(metavar="PATH", help="Generated images, to see how many are still caught.")
+    ] = None,
     precision: common.Precision = "auto",
     device: common.Device = "auto",
     generated_label: common.GeneratedLabel = None,
@@ -35,9 +43,7 @@ def calibrate(
 
     import numpy as np
     from scipy.stats import beta
-    from tqdm import tqdm
 
-    from ..errors import one_line
     from ..scoring.calibration import move_operating_point, operating_point, photographs_needed
     from ..scoring.detector import Detector
     from ..sources.scan import Scan
@@ -53,21 +59,17 @@ def calibrate(
 
     items = Scan(photographs).items()
     require(len(first := list(islice(items, photographs_needed(rate)))), "files")
+    others = Scan(generated).items() if generated else ()
     stored = resolve_model(model, also=CARD_AND_LICENCES)
     detector = Detector.load(
         stored, device=device, precision=precision, generated_label=generated_label, pixels_only=True
     )
-    found = {}  # By pixels, since copies of one photograph are one piece of evidence.
-    for item, result in tqdm(detector.examine(chain(first, items)), unit=" images"):
-        if isinstance(result, ImageError):
-            logger.warning("Left out %s: %s", one_line(item.address), result)
-        elif result.prepared.reason:
-            logger.warning("Left out %s: %s", one_line(item.address), result.prepared.reason)
-        else:
-            found[hash(tuple(array.tobytes() for array in result.prepared.inputs.values()))] = result.assessment.margin
-    require(len(found), "different ones that can be judged")
+    margins = np.array(_margins(detector, chain(first, items)))
+    require(len(margins), "different ones that can be judged")
+    fakes = np.array(_margins(detector, others) if generated else [])
+    if generated and not len(fakes):
+        raise UsageError("None of the --generated images can be judged.")
 
-    margins = np.array(list(found.values()))
     point = operating_point(margins, rate)
     rank = int((margins >= point).sum())
     record = {"false_alarms": rate, "photographs": len(margins), "precision": detector.runtime.precision}
@@ -76,8 +78,26 @@ def calibrate(
     export_model(network, processor, output, "transformers", overwrite=overwrite, source=stored, change="recalibrated")
     upper = float(beta.ppf(0.95, rank, len(margins) + 1 - rank))
     logger.info("With 95%% confidence, at most %.1f%% of such photographs will be flagged.", 100 * upper)
-    flagged = {"flagged_before": int((margins > 0).sum()), "flagged_now": int((margins > point + _CLEARANCE).sum())}
-    print(json.dumps({"model": str(output), **record, "false_alarms_upper": upper, **flagged}))
+    counts = {"flagged_before": int((margins > 0).sum()), "flagged_now": int((margins > point + _CLEARANCE).sum())}
+    if generated:
+        before, now = (int((fakes > threshold).sum()) for threshold in (0, point + _CLEARANCE))
+        logger.info("Of %d generated images, it now catches %d. It caught %d before.", len(fakes), now, before)
+        counts |= {"generated": len(fakes), "caught_before": before, "caught_now": now}
+    print(json.dumps({"model": str(output), **record, "false_alarms_upper": upper, **counts}))
+
+
+def _margins(detector: "Detector", items: Iterable["Item"]) -> list[float]:
+    from tqdm import tqdm
+
+    found = {}  # By pixels, since copies of one picture are one piece of evidence.
+    for item, result in tqdm(detector.examine(items), unit=" images"):
+        if isinstance(result, ImageError):
+            logger.warning("Left out %s: %s", one_line(item.address), result)
+        elif result.prepared.reason:
+            logger.warning("Left out %s: %s", one_line(item.address), result.prepared.reason)
+        else:
+            found[hash(tuple(array.tobytes() for array in result.prepared.inputs.values()))] = result.assessment.margin
+    return list(found.values())
 
 
 def _parse_rate(text: str) -> float:

@@ -22,7 +22,7 @@ def header(data):
     return image.format, image.size, image.quantization, JpegImagePlugin.get_sampling(image), image.info
 
 
-@pytest.mark.parametrize("name", [*GROUPS["degraded"], "resaved"])
+@pytest.mark.parametrize("name", [*GROUPS["degraded"], "resaved", "distorted"])
 def test_degradations_apply_to_both_classes(name):
     """Pitfall: they cannot be reproduced. The next three tests fix their output."""
     assert through(name, label=0) == through(name, label=1) != encode(PICTURE, "PNG")
@@ -61,6 +61,11 @@ def test_matched_files_differ_in_nothing_but_pixels():
 
 def test_reals_are_cropped_as_small_as_small_fakes(tmp_path):
     assert TRACKS["matched"].crop_for(open_data(write_classes(tmp_path, 3, 3, fake_size=24)).load("test")) == 24
+
+
+def test_each_picture_gets_a_chain_of_its_own_whatever_its_file():
+    assert through("distorted") == through("distorted", format="BMP")
+    assert len({open_image(through("distorted", picture(seed, (300, 300)))).size for seed in range(20)}) > 2
 
 
 def test_one_sided_tracks():

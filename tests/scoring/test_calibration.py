@@ -61,6 +61,19 @@ def test_the_command_and_the_pipeline_share_the_new_operating_point(cli, stack_m
     assert [ranked[0]["label"] != "real" for ranked in piped] == flagged
 
 
+def test_it_says_what_the_new_operating_point_still_catches(cli, tiny_model, photographs, tmp_path):
+    (fakes := tmp_path / "fakes").mkdir()
+    for seed in range(100, 140):
+        picture(seed, (128, 128)).save(fakes / f"{seed}.png")
+    options = ["--model", tiny_model, "--false-alarms=40%", "--precision=fp32", "--generated", fakes]
+    summary = json.loads(cli("find-hf", "calibrate", photographs, *options, "--output", tmp_path / "new").out)
+    before, now = (
+        sum(score > 0.5 for score in Detector.load(model, precision="fp32").score_many(fakes.iterdir()))
+        for model in (tiny_model, tmp_path / "new")
+    )
+    assert [summary[key] for key in ("generated", "caught_before", "caught_now")] == [40, before, now] and before != now
+
+
 def test_recalibrating_leaves_probabilities_as_they_were(cli, tiny_model, photographs, tmp_path):
     old = shutil.copytree(tiny_model, tmp_path / "old")
     config = json.loads((old / "config.json").read_text())

@@ -8,7 +8,7 @@ import numpy as np
 from find_hf.labels import GENERATED, REAL, THRESHOLD
 
 from ..analysis.measurements import Measurement
-from ..analysis.statistics import FIGURES
+from ..analysis.statistics import FIGURES, wilson_interval
 from .document import MISSING, Section, Table, Value, number, percent
 from .focus import Focus
 from .grid import unscored_value, with_unscored
@@ -21,9 +21,11 @@ def card_section(focus: Focus) -> Section:
     keys = ["summary", "tracks"] if board.pooled else ["summary", "paper", "generators", "kinds", "tracks"]
     section = board_section(focus, keys)
     tables = list(section.tables)
-    for title in board.titles if board.pooled else ():
+    for title in board.titles:
         measurements = [measurement for track in focus.tracks if (measurement := board.measurement(title, track))]
-        if measurements and not measurements[0].is_control:
+        if measurements and not measurements[0].is_control and all(map(_countable, measurements)):
+            tables.append(_by_threshold(measurements))
+        if measurements and not measurements[0].is_control and board.pooled:
             tables += [*(_by_generator(focus, m) for m in measurements), *_by_kind(focus, measurements)]
     terms = [f"{term}: {METRIC_TERMS[term]}" for term in ("AUC", "Caught", "Flagged")[: 3 if board.pooled else 1]]
     control = [CONTROL] * any(m.is_control for m in board.measurements)
@@ -63,6 +65,22 @@ def _wrong(measurement: Measurement, label: int) -> str:
 
 def _control(focus: Focus, track: str) -> list[Measurement]:
     return [m for m in focus.board.measurements if m.is_control and m.track == track]
+
+
+def _by_threshold(measurements: list[Measurement]) -> Table:
+    def caught(measurement: Measurement, rate: float) -> Value:
+        images = measurement.by_model[0]
+        real, generated = (images.scores[(images.labels == label) & ~images.unscored] for label in (REAL, GENERATED))
+        share = np.mean(generated > np.sort(real)[-1 - int(rate * len(real) + 1e-9)])
+        return percent(wilson_interval(float(share), len(generated)), interval=True)
+
+    rows = [[Value(f"{100 * rate:g}%"), *(caught(m, rate) for m in measurements)] for rate in (0.001, 0.01, 0.02, 0.05)]
+    note = (
+        f"Each threshold is the lowest that flags at most that share of these {_errors(measurements[0], REAL)[1]:,} "
+        "real pictures, which the intervals take as given. To set one on your own pictures, use find-hf calibrate."
+    )
+    columns = ["Flagged at most", *(f"Caught, {m.track}" for m in measurements)]
+    return Table(f"{measurements[0].title} at other thresholds", columns, rows, note)
 
 
 def _by_generator(focus: Focus, measurement: Measurement) -> Table:

@@ -8,7 +8,7 @@ from ..analysis.boards import Board, real_only
 from ..analysis.statistics import LOWER_IS_BETTER, UNKNOWN
 from ..run.tracks import DEFAULT_TRACKS
 
-MAIN_TRACKS = (*DEFAULT_TRACKS, "resaved")
+MAIN_TRACKS = (*DEFAULT_TRACKS, "resaved", "distorted")
 
 
 @dataclass(frozen=True)

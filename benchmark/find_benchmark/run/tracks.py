@@ -1,5 +1,6 @@
 """Tracks: what is done to each file before a detector sees it."""
 
+import zlib
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -93,6 +94,13 @@ def _blur(sigma: int, image: Image.Image) -> Image.Image:
     return image.filter(ImageFilter.GaussianBlur(sigma))
 
 
+def _distort(image: Image.Image) -> Image.Image:
+    """The pixels choose the chain, so a copy under another name gets the same one."""
+    from find_hf.images.distortions import distort
+
+    return distort(image, zlib.crc32(image.tobytes()))
+
+
 _DEGRADED = [
     *(Track(f"lr{side}", f"Shorter side reduced to {side} px", change=partial(_shrink, side)) for side in (112, 64)),
     *(Track(f"jpeg{quality}", f"JPEG {quality}", quality=quality) for quality in (65, 30)),
@@ -122,6 +130,7 @@ TRACKS = {
         Track("jpeg96", "Both classes at JPEG 96, at their own sizes", quality=96),
         *_DEGRADED,
         Track("resaved", "Scaled by 0.8, then JPEG 80", change=partial(_scale, 0.8), quality=80),
+        Track("distorted", "One to three kinds of everyday damage, such as compression or a caption", change=_distort),
         *_GRAIN,
     ]
 }
