@@ -18,6 +18,9 @@ from transformers import initialization
 from .heads_find import NEVER, Head, combine, doubt
 from .tokens_find import embed, summaries
 
+# For each image, a result and whether it stopped early, so that its crop was not read.
+Decided = tuple[torch.Tensor, torch.Tensor]
+
 
 @dataclass(frozen=True)
 class Cascade:
@@ -65,26 +68,28 @@ class Cascade:
     def crop_features(self, vit: Any, crop: torch.Tensor) -> torch.Tensor:
         return _read(vit, crop, self.crop_blocks)
 
-    def logits(self, vit: Any, head: Any, pixel_values: torch.Tensor, floor: torch.Tensor | float) -> torch.Tensor:
-        """Each stage runs only on the images whose doubt is above `floor`."""
+    def run(self, vit: Any, head: Any, pixel_values: torch.Tensor, floor: torch.Tensor | float = 0.0) -> Decided:
+        """The logits. Each stage runs only on the images whose doubt is above `floor`."""
         (whole, crop), stops = _two_views(pixel_values), [0, *self.exits, self.whole_blocks[-1]]
 
-        def decide(stage: int, tokens: torch.Tensor, found: list[torch.Tensor], crop: torch.Tensor) -> torch.Tensor:
+        def decide(stage: int, tokens: torch.Tensor, found: list[torch.Tensor], crop: torch.Tensor) -> Decided:
             if stops[stage] < stops[stage + 1]:
                 tokens, new = summaries(vit, tokens, self.whole_blocks, stops[stage], stops[stage + 1])
                 found = found + new
             if stage == len(self.exits):
-                return head.margin(stage, torch.cat([*found, self.crop_features(vit, crop)], dim=1))
+                margin = head.margin(stage, torch.cat([*found, self.crop_features(vit, crop)], dim=1))
+                return margin, torch.zeros_like(margin)
             features = torch.cat(found, dim=1)
             margin = head.margin(stage, features)
             share = doubt(margin, head.bounds[stage])
-            rows = (share > floor).nonzero()[:, 0]
+            rows, stopped = (share > floor).nonzero()[:, 0], torch.ones_like(margin)
             if not torch.jit.is_tracing() and not len(rows):
-                return margin
-            later = decide(stage + 1, tokens[rows], [features[rows]], crop[rows])
-            return margin + share * (margin.scatter(0, rows, later) - margin)
+                return margin, stopped
+            later, stopped_later = decide(stage + 1, tokens[rows], [features[rows]], crop[rows])
+            return margin + share * (margin.scatter(0, rows, later) - margin), stopped.scatter(0, rows, stopped_later)
 
-        return head.logits(decide(0, embed(vit, whole), [], crop))
+        margin, stopped = decide(0, embed(vit, whole), [], crop)
+        return head.logits(margin), stopped
 
 
 def _read(vit: Any, view: torch.Tensor, blocks: list[int]) -> torch.Tensor:

@@ -157,11 +157,10 @@ class FindForImageClassification(FindPreTrainedModel):
         config.auto_map = {"AutoModel": "modeling_find.FindModel", **getattr(config, "auto_map", {})}
         self.post_init()
 
-    def logits(self, pixel_values: torch.Tensor, floor: torch.Tensor | float = 0.0) -> torch.Tensor:
-        """With a `floor` below 0, no image stops early. The result is the same."""
+    def logits(self, pixel_values: torch.Tensor) -> torch.Tensor:
         # Training needs a gradient for every weight, and a compiler needs fixed shapes.
         if self.cascade and not (self.training or torch.compiler.is_compiling()):
-            return self.cascade.logits(self.backbone, self.head, pixel_values, floor)
+            return self.cascade.run(self.backbone, self.head, pixel_values)[0]
         return self.head(self.features(pixel_values))
 
     @torch.no_grad()

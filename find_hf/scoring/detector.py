@@ -30,6 +30,7 @@ class Examined(NamedTuple):
     assessment: Assessment
     prepared: Prepared
     part_sketches: tuple[Any, ...] = ()
+    stopped_early: bool = False
 
 
 def assessment_of(result: Examined | ImageError) -> Assessment | ImageError:
@@ -167,7 +168,7 @@ class Detector:
         curve = (self.runtime.config.get("calibration") or {}).get("probability")
         assessment = with_framing(from_pixels(margin, curve, prepared.reason), prepared.framing)
         assessment = with_provenance(assessment, prepared.provenance)
-        return Examined(assessment, prepared)
+        return Examined(assessment, prepared, stopped_early=output.stopped_early)
 
 
 def _unpickle(load: Callable[[], Detector], fingerprint: str) -> Detector:

@@ -139,6 +139,15 @@ def test_each_runtime_and_the_pipeline_give_one_score(saved, runtime):
     assert [{row["label"]: row["score"] for row in rows}["generated"] for rows in piped] == expected
 
 
+@pytest.mark.parametrize("runtime", ["torch", "openvino"])
+def test_each_runtime_tells_whose_crop_was_never_read(saved, runtime):
+    (model, _), (folder, pixels, _) = cascade(), saved
+    spoilt = torch.stack([pixels[:, 0], torch.full_like(pixels[:, 1], torch.nan)], dim=1)
+    expected = model(spoilt).logits.isfinite().all(1).tolist()
+    examined = Detector.load(folder, precision="fp32", runtime=runtime).examine(PICTURES)
+    assert [found.stopped_early for _, found in examined] == expected and {*expected} == {False, True}
+
+
 @pytest.mark.parametrize("format", ["onnx", "openvino"])
 def test_the_exports_give_that_score(saved, format, cli, tmp_path):
     import onnxruntime

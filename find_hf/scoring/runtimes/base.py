@@ -11,7 +11,10 @@ from ..inputs import Inputs, ToInputs
 
 
 class Output(NamedTuple):
+    """A model that `stopped_early` has read only the first view."""
+
     logits: np.ndarray
+    stopped_early: bool = False
 
 
 class Runtime(Protocol):

@@ -70,10 +70,10 @@ class OpenVinoRuntime:
         with inferring():
             if not hasattr(self._local, "request"):
                 self._local.request = self._graph.create_infer_request()
-            (output,) = self._local.request.infer([pixels] if self._head else [pixels, _NO_FLOOR]).to_tuple()
+            outputs = self._local.request.infer([pixels] if self._head else [pixels, _NO_FLOOR])
         if not self._head:
-            return Output(output[0])
-        standardised = (output[0] - self._head["mean"]) / self._head["std"]
+            return Output(outputs[0][0], bool(outputs[1][0]))
+        standardised = (outputs[0][0] - self._head["mean"]) / self._head["std"]
         logits = (self._head["weight"] * standardised).sum(1, dtype=np.float64) + self._head["bias"]
         return Output(logits)
 

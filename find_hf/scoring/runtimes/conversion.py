@@ -35,9 +35,8 @@ class _FromBytes(nn.Module):
         self.normalise = fold_normalisation(model, processor)
         self.model: Any = prepare_for_inference(model, torch.device("cpu"), "fp32")
 
-    def forward(self, pixels: torch.Tensor) -> tuple[torch.Tensor, ...]:
-        stack = self.stack(pixels)
-        return (self.model.features(stack),)
+    def forward(self, pixels: torch.Tensor) -> Any:
+        return self.model.features(self.stack(pixels))
 
     def stack(self, pixels: torch.Tensor) -> torch.Tensor:
         return self.normalise(pixels.float().permute(0, 3, 1, 2))[None]
@@ -46,8 +45,8 @@ class _FromBytes(nn.Module):
 class _LogitsFromBytes(_FromBytes):
     """Where the head decides which stages run, it is part of the graph. A `floor` below 0 runs them all."""
 
-    def forward(self, pixels: torch.Tensor, floor: torch.Tensor) -> tuple[torch.Tensor, ...]:  # type: ignore[override]
-        return (self.model.logits(self.stack(pixels), floor),)
+    def forward(self, pixels: torch.Tensor, floor: torch.Tensor) -> Any:  # type: ignore[override]
+        return self.model.cascade.run(self.model.backbone, self.model.head, self.stack(pixels), floor)
 
 
 def convert(stored: StoredModel, output: Path, int8: bool) -> None:
@@ -66,7 +65,7 @@ def convert(stored: StoredModel, output: Path, int8: bool) -> None:
 
     examples = [torch.from_numpy(processor.views.stack(image)) for image in _fixed_images()]
     inputs = (examples[1], torch.tensor([-1.0])) if has_stages else (examples[1],)
-    expected = head(network(*inputs)[0])
+    expected = network(*inputs)[0] if has_stages else head(network(*inputs))
     if int8:
         save_file(_balance(network, examples), output / CHECK_FILE)
     floats = output / ("floats.xml" if int8 else GRAPH_FILE)

@@ -52,7 +52,8 @@ class TorchRuntime:
             self._normalise = fold_normalisation(model.float().to(self._device), processor)
         self.model: Any = prepare_for_inference(model, self._device, self.precision)
         self._compiled = None
-        if compile and getattr(model.config, "exits_early", False):
+        self._exits_early = getattr(model.config, "exits_early", False)
+        if compile and self._exits_early:
             # The batch shrinks at each exit, which one graph cannot do. The blocks share a graph for any batch size.
             for block in model.get_submodule("backbone.blocks").children():
                 block.compile()
@@ -62,20 +63,20 @@ class TorchRuntime:
         self.overlaps = self._copy_stream is not None
 
     def submit(self, rows: Sequence[Inputs]) -> Callable[[], list[Output]]:
-        results = [tensor.to("cpu", non_blocking=self.overlaps) for tensor in self.run(self.to_device(rows))]
+        logits, stopped = (tensor.to("cpu", non_blocking=self.overlaps) for tensor in self.run(self.to_device(rows)))
         done = torch.cuda.current_stream(self._device).record_event() if self.overlaps else None
 
         def collect() -> list[Output]:
             if done is not None:
                 done.synchronize()
-            return [Output(*parts) for parts in zip(*(tensor.numpy() for tensor in results), strict=True)]
+            return list(map(Output, logits.numpy(), stopped.bool().tolist()))
 
         return collect
 
     @torch.inference_mode()
     @without_tf32()
-    def run(self, inputs: dict[str, torch.Tensor]) -> list[torch.Tensor]:
-        """Logits for inputs that are on the device already."""
+    def run(self, inputs: dict[str, torch.Tensor]) -> Sequence[torch.Tensor]:
+        """For inputs that are on the device already: the logits, and whether each image stopped early."""
         count = len(next(iter(inputs.values())))
         if self._compiled is None:
             with without_cudnn_attention():
@@ -88,11 +89,14 @@ class TorchRuntime:
     def to_device(self, rows: Sequence[Inputs]) -> dict[str, torch.Tensor]:
         return {name: self._transfer([row[name] for row in rows]) for name in rows[0]}
 
-    def _forward(self, inputs: dict[str, torch.Tensor]) -> list[torch.Tensor]:
+    def _forward(self, inputs: dict[str, torch.Tensor]) -> Sequence[torch.Tensor]:
         if "pixels" in inputs:
             inputs = {"pixel_values": self._normalise(inputs["pixels"].movedim(-1, -3))}
         with torch.autocast(self._device.type, torch.bfloat16, enabled=self.precision == "bf16"):
-            return [self.model(**inputs).logits.float()]
+            if self._exits_early:
+                return self.model.cascade.run(self.model.backbone, self.model.head, inputs["pixel_values"])
+            logits = self.model(**inputs).logits.float()
+        return logits, logits.new_zeros(len(logits))
 
     def _transfer(self, rows: list[np.ndarray]) -> torch.Tensor:
         if self._copy_stream is None:
