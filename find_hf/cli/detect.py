@@ -93,7 +93,7 @@ def detect(
             results = scan_on_ray(scan, done, load, detector.fingerprint, device, workers)
         elif report:
             assert detector.stored
-            results = reporting(detector, items, report, detector.stored.name, processes)
+            results = reporting(detector, items, report, detector.stored.name, processes, scan)
         else:
             results = ((item, assessment_of(found)) for item, found in detector.examine(items, processes=processes))
         stack.enter_context(closing(results))

@@ -20,7 +20,7 @@ from starlette.responses import HTMLResponse, JSONResponse, Response
 from ..errors import ImageError, ScoringError, UsageError
 from ..scoring.detector import Detector
 from ..scoring.rows import fields
-from .page.pictures import LARGE, draw, is_unjudgeable, sketch
+from .page.pictures import row_with_pictures, sketch
 from .page.template import render
 
 MAX_BYTES = 64 * 2**20
@@ -95,9 +95,7 @@ def _answer(detector: Detector, data: bytes, pictures: bool) -> dict[str, Any]:
     ((_, result),) = detector.examine([data], partial(sketch, views=detector.runtime.views))
     if isinstance(result, ImageError):
         raise result
-    unjudgeable = is_unjudgeable(result)
-    drawn = draw(result, LARGE)
-    return {**fields(result.assessment), "unjudgeable": unjudgeable, "pictures": drawn}
+    return row_with_pictures(result)
 
 
 def _refusal(status: int, message: str) -> Response:

@@ -56,11 +56,12 @@ class PassedOver(NamedTuple):
     """Something that is no image. `kind` is its extension, if it has a usual one."""
 
     kind: str
+    address: str = ""
 
     @classmethod
     def file(cls, name: str) -> "PassedOver":
         suffix = os.path.splitext(name)[1].lower()
-        return cls(suffix if len(suffix) <= 8 and suffix.isascii() and suffix[1:].isalnum() else "other")
+        return cls(suffix if len(suffix) <= 8 and suffix.isascii() and suffix[1:].isalnum() else "other", name)
 
 
 class Member(NamedTuple):

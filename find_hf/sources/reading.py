@@ -67,4 +67,4 @@ def _inside(file: File, member: Member, is_done: IsDone) -> Iterator[Item | Pass
         if not is_done(address, state):
             yield Item(address, content, state)
     elif content:
-        yield content
+        yield content._replace(address=address)

@@ -18,14 +18,14 @@ from .walking import Walk, is_clutter
 if TYPE_CHECKING:
     from .hub_listing import HubPath
 
-_MAX_KINDS = 100
+_MAX_KINDS, _MAX_NAMES = 100, 1000
 
 
 class Scan:
     """`own_files` are what the run itself writes, perhaps into a folder that it scans.
 
     Attributes:
-        passed_over: How many things of each kind were no images.
+        passed_over: How many things of each kind were no images. `passed_over_names` has the first ones.
         commits: For each data set on the Hub, the commit that is read.
         streams: The paths that can be read only once: standard input and pipes.
         visited: The names of the files that were reached so far.
@@ -39,6 +39,7 @@ class Scan:
         self.paths, self.local = paths, local
         self.streams = [STDIN] * (STDIN in paths) + [path for path in local if _is_stream(path)]
         self.passed_over: Counter[str] = Counter()
+        self.passed_over_names: list[str] = []
         self.visited = NameSet()
         self._own_files = {os.path.abspath(path) for path in own_files}
         self._on_hub: dict[str, HubPath] = {}
@@ -81,6 +82,8 @@ class Scan:
     def pass_over(self, item: PassedOver) -> None:
         is_listed = item.kind in self.passed_over or len(self.passed_over) < _MAX_KINDS
         self.passed_over[item.kind if is_listed else "other"] += 1
+        if len(self.passed_over_names) < _MAX_NAMES:
+            self.passed_over_names.append(item.address)
 
     def describe_passed_over(self) -> str:
         kinds = [f"{count} {kind}" for kind, count in self.passed_over.most_common()]

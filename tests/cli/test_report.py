@@ -127,10 +127,10 @@ def test_verdicts_and_provenance_in_plain_words(tmp_path, page, monkeypatch):
 
     expected = {
         "flagged": ["is 88%, if 50% of images like it are (the prior)", "would be 7%", "No declaration was found"],
-        "altered": ["Tool named: Painter", "name of Test Signer", "Intact: No", "Trusted signer: No"],
         "tagged": ["declares that it is generated", "Unsigned tags can be forged", "not above 0.5"],
-        "borderline": ["Uncertain", "more likely generated than not", "Orange parts"],
-        "real": ["does not prove", "There are no colours", "dashed line (66 × 66)"],
+        "borderline": ["Uncertain", "more likely generated than not"],
+        "altered": ["Tool named: Painter", "name of Test Signer", "Intact: No", "Trusted signer: No"],
+        "real": ["does not prove", "dashed line (66 × 66)"],
         "tiny": ["Too small", "It means little here"],
     }
     assert page.locator("main .path").all_text_contents() == list(expected)

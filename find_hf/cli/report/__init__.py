@@ -19,6 +19,7 @@ from ...scoring.rows import escaped, fields
 from ...serving.page.pictures import LARGE, MEDIUM, SMALL, draw, is_unjudgeable, sketch
 from ...serving.page.template import render
 from ...sources.items import Item
+from ...sources.scan import Scan
 from ...sources.streams import read_range
 
 # A browser must hold the whole page: the first cards get large pictures, and past this size the rest get small ones.
@@ -42,7 +43,12 @@ def check_report(output: Path) -> None:
 
 
 def reporting(
-    detector: Detector, items: Iterable[Item], output: Path, model: str, processes: Processes | None = None
+    detector: Detector,
+    items: Iterable[Item],
+    output: Path,
+    model: str,
+    processes: Processes | None = None,
+    scan: Scan | None = None,
 ) -> Iterator[tuple[Item, Assessment | ImageError]]:
     """Each item with its result; the page is written at the end. Pictures wait on disk, not in memory."""
     places: list[tuple[int, float, int]] = []
@@ -57,13 +63,9 @@ def reporting(
             spool.writelines(map(_line, [card, *_pictures(result, may_be_large=rank < LARGE_CARDS)]))
             yield item, row
         check_report(output)
+        template = render(Path(__file__).with_name("page.html"), detector, model, scan=scan)
         with replacing(output) as unfinished, unfinished.open("wb") as page:
-            _write(
-                page,
-                render(Path(__file__).with_name("page.html"), detector, model),
-                spool,
-                [offset for *_, offset in places],
-            )
+            _write(page, template, spool, [offset for *_, offset in places])
 
 
 def _group(result: Examined | ImageError) -> str:

@@ -9,6 +9,7 @@ from PIL import Image
 from ...images import encode
 from ...model.views_find import Box, Views
 from ...scoring.detector import Examined
+from ...scoring.rows import fields
 
 
 class Quality(NamedTuple):
@@ -36,6 +37,11 @@ def sketch(image: Image.Image, views: Views | None) -> Sketch:
         reduced = reduced.resize((width, height), Image.Resampling.BICUBIC, reducing_gap=2)
         pictures[quality] = _data_url(reduced, quality.format, quality.level)
     return Sketch(image.size, views.boxes(image) if views else [], pictures)
+
+
+def row_with_pictures(examined: Examined) -> dict[str, Any]:
+    """What the upload page draws. `examined` must come from a call with `sketch`."""
+    return {**fields(examined.assessment), "unjudgeable": is_unjudgeable(examined), "pictures": draw(examined, LARGE)}
 
 
 def draw(examined: Examined, quality: Quality) -> dict[str, Any]:

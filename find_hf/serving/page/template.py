@@ -14,6 +14,7 @@ def render(template: Path, detector: Detector, model: str, **values: object) -> 
     loader = jinja2.FileSystemLoader([template.parent, Path(__file__).parent])
     templates = jinja2.Environment(loader=loader, autoescape=True)
     templates.filters["percent"] = lambda share: f"{float(f'{100 * share:.2g}'):g}%"
+    templates.filters["escaped"] = escaped
     return templates.get_template(template.name).render(
         model=escaped(model),
         precision=detector.runtime.precision,
