@@ -7,8 +7,7 @@ import pytest
 import torch
 from datasets import Dataset
 from helpers import picture, python, tiny_find, write_classes
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from PIL import Image
 from torch.utils.data import DataLoader
 from transformers import Trainer, TrainingArguments

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from find_hf.storage.released import Released, Weights, renamed
+from find_hf.storage import Released, Weights, renamed
 
 from .diffusion import Diffusion
 

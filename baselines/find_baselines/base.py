@@ -22,9 +22,9 @@ from find_hf.backbones import create_backbone, load_backbone
 from find_hf.errors import UsageError
 from find_hf.labels import LABEL_NAMES
 from find_hf.methods import Method
-from find_hf.model.records_find import RecordsFollowWeights
+from find_hf.model import RecordsFollowWeights
 from find_hf.recipes import Settings
-from find_hf.storage.released import Released
+from find_hf.storage import Released
 
 from .processing import BaselineImageProcessor
 

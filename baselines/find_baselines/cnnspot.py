@@ -2,7 +2,7 @@
 
 import torch
 
-from find_hf.storage.released import Released, renamed
+from find_hf.storage import Released, renamed
 
 from .base import BaselineConfig, BaselineModel, BaselineOptions, feature_width, one_logit, register
 from .processing import IMAGENET, BaselineImageProcessor, square_view

@@ -8,7 +8,7 @@ from pydantic import Field
 from torch.nn import functional as F
 from torchvision.transforms import v2
 
-from find_hf.storage.released import Released, renamed
+from find_hf.storage import Released, renamed
 
 from .adm import ADM, StoredAdm
 from .base import BaselineModel, feature_width, one_logit, register

@@ -10,9 +10,8 @@ from torch.nn import functional as F
 
 from find_hf.backbones import find_weights
 from find_hf.errors import UsageError
-from find_hf.recipes import Settings
-from find_hf.recipes.backbone_names import BACKBONES, short_name
-from find_hf.storage.released import Released
+from find_hf.recipes import BACKBONES, Settings, short_name
+from find_hf.storage import Released
 
 from .adapters import CrossBlock, ForgeryAdapter
 from .base import BaselineConfig, BaselineModel, register

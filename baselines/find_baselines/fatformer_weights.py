@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from find_hf.storage.released import Released, Weights, renamed
+from find_hf.storage import Released, Weights, renamed
 
 # The checkpoint holds CLIP's parts a second time under these names.
 _COPIES = {

@@ -10,7 +10,7 @@ from torch import nn
 from torch.nn import functional as F
 
 from find_hf.recipes import Settings
-from find_hf.storage.released import Release, Released, renamed
+from find_hf.storage import Release, Released, renamed
 
 from .base import PROGAN_4, BaselineConfig, BaselineModel, register
 from .processing import BaselineImageProcessor, square_view

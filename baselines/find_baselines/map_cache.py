@@ -12,7 +12,7 @@ import torch
 from huggingface_hub import cached_assets_path
 from safetensors.torch import load, save
 
-from find_hf.disk.cache import FileCache
+from find_hf.disk import FileCache
 from find_hf.errors import UsageError
 
 # Room for DIRE's maps of one training subset of GenImage, or of all its test images on three tracks.

@@ -4,7 +4,7 @@ import torch
 from PIL import Image
 from torch import nn
 
-from find_hf.storage.released import Release, Released, renamed
+from find_hf.storage import Release, Released, renamed
 
 from .base import PROGAN_4, BaselineConfig, BaselineModel, BaselineOptions, register, require_resnet
 from .processing import IMAGENET, BaselineImageProcessor, square_view

@@ -7,8 +7,7 @@ import numpy as np
 from PIL import Image
 from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 
-from find_hf.model.image_processing_find import FindImageProcessor
-from find_hf.model.pixels_find import to_rgb
+from find_hf.model import FindImageProcessor, to_rgb
 
 Padding = Literal["symmetric", "reflect", "wrap", "tile", "constant"]
 IMAGENET = {"image_mean": IMAGENET_DEFAULT_MEAN, "image_std": IMAGENET_DEFAULT_STD}

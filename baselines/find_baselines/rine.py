@@ -8,7 +8,7 @@ from timm.models.vision_transformer import VisionTransformer
 from torch import nn
 
 from find_hf.errors import UsageError
-from find_hf.storage.released import Release, Released, renamed
+from find_hf.storage import Release, Released, renamed
 
 from .base import PROGAN_4, BaselineConfig, BaselineModel, BaselineOptions, register
 from .processing import BaselineImageProcessor, square_view

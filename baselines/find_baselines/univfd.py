@@ -6,8 +6,8 @@ import timm
 import torch
 from timm.models.vision_transformer import checkpoint_filter_fn
 
-from find_hf.recipes.backbone_names import BACKBONES, timm_name
-from find_hf.storage.released import Release, Released, renamed
+from find_hf.recipes import BACKBONES, timm_name
+from find_hf.storage import Release, Released, renamed
 
 from .base import BaselineConfig, BaselineModel, BaselineOptions, feature_width, one_logit, register
 from .processing import BaselineImageProcessor, square_view

@@ -12,7 +12,7 @@ from evaluate import ImageClassificationEvaluator
 
 from find_hf.errors import ImageError, UsageError
 from find_hf.labels import NAMING_HELP, label_from_name
-from find_hf.scoring.detector import Detector
+from find_hf.scoring import Detector
 
 from .metric import DetectionMetric
 

@@ -10,8 +10,7 @@ import sys
 from collections import Counter, defaultdict
 from pathlib import Path
 
-from find_hf.images import peek
-from find_hf.images.provenance import ProvenanceReader
+from find_hf.images import ProvenanceReader, peek
 
 
 def main(corpus: Path, trust_list: str | None = None) -> int:

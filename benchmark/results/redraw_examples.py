@@ -5,9 +5,8 @@ from pathlib import Path
 import torch
 from PIL import ImageOps
 
-from find_hf.images import open_image
-from find_hf.images.photographs import NAMES, photograph
-from find_hf.training.probe.twins import Autoencoder
+from find_hf.images import NAMES, open_image, photograph
+from find_hf.training import Autoencoder
 
 autoencoder = Autoencoder("stabilityai/sd-vae-ft-mse", torch.device("cpu"), "fp32")
 for name in NAMES:

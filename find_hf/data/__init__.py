@@ -1,7 +1,5 @@
 """Labelled images from folders, CSV manifests, shards and the Hub, in one `datasets` schema."""
 
-from .catalog import Catalog
-from .imageset import FEATURES, ImageSet
-from .opening import open_data
+import lazy_loader
 
-__all__ = ["FEATURES", "Catalog", "ImageSet", "open_data"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,7 +1,5 @@
 """From bytes to pixels, and finding the files that hold them."""
 
-from .decoding import decode, encode, open_image, peek
-from .formats import FORMATS
-from .inputs import ImageSource, stored_source
+import lazy_loader
 
-__all__ = ["FORMATS", "ImageSource", "decode", "encode", "open_image", "peek", "stored_source"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,6 +1,5 @@
 """Recipes: TOML files that say how a method is trained. Each trainer has its own type."""
 
-from .base import Recipe, Settings, Share
-from .reading import parse_overrides, stored_recipe
+import lazy_loader
 
-__all__ = ["Recipe", "Settings", "Share", "parse_overrides", "stored_recipe"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

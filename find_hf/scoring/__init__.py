@@ -1,1 +1,5 @@
 """Scoring images: the detector, its verdicts and calibration, devices and runtimes."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,8 +1,5 @@
 """Training any registered method on accelerate: a job, and two trainers behind one interface."""
 
-from .hardware import Hardware
-from .job import Job
-from .running import train
-from .start import Start
+import lazy_loader
 
-__all__ = ["Hardware", "Job", "Start", "train"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

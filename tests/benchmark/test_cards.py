@@ -13,8 +13,7 @@ from find_benchmark.report.left_out import read_record
 from find_benchmark.run.results import read_results
 from huggingface_hub import ModelCard
 from huggingface_hub.utils import validate_repo_id
-from hypothesis import example, given
-from hypothesis import strategies as st
+from hypothesis import example, given, strategies as st
 from stored import PAPER, store
 
 from find_hf.storage.loading import load_model

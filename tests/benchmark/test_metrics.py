@@ -3,8 +3,7 @@ import pytest
 from find_benchmark.analysis.statistics import METRICS, _counts, estimate, replicates
 from find_benchmark.metric import DetectionMetric
 from find_benchmark.report.figures import fit_mixture
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from sklearn import metrics as reference
 
 ROWS = st.lists(st.tuples(st.integers(0, 1), st.integers(0, 20).map(lambda n: n / 20)), max_size=60)

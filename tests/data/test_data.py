@@ -9,8 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 from helpers import QUICK, picture, write_classes
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from mirrors import FAKE_FILE, FULL, REAL_FILE, TINY, full_mirror, tiny_mirror
 
 from find_hf.data import FEATURES, ImageSet, open_data

@@ -2,8 +2,7 @@ import shutil
 
 import pytest
 from helpers import picture
-from hypothesis import example, given
-from hypothesis import strategies as st
+from hypothesis import example, given, strategies as st
 
 from find_hf.data import open_data
 from find_hf.data.spreadsheet import read_spreadsheet

@@ -15,8 +15,7 @@ import numpy as np
 import pytest
 import torch
 from helpers import picture, python
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from packaging.requirements import Requirement
 from PIL import Image, ImageFile, PngImagePlugin
 

@@ -4,8 +4,7 @@ from collections import Counter
 import numpy as np
 import pytest
 from helpers import picture
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from find_hf.images import encode, open_image
 from find_hf.images.distortions import KINDS, distort, draw_chain

@@ -7,8 +7,7 @@ import uuid
 import zlib
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from PIL import Image
 from tagging import PICTURE, declared, png, read, with_exif, with_xmp
 

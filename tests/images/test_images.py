@@ -4,8 +4,7 @@ import zlib
 import numpy as np
 import pytest
 from helpers import picture
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from PIL import Image, ImageCms, ImageOps
 from torchvision import transforms
 

@@ -8,8 +8,7 @@ import threading
 import c2pa
 import pytest
 from helpers import tiny_find
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from PIL import Image
 from signing import ROOT, action, sign
 from tagging import PICTURE, declared, png, read, with_exif, with_xmp

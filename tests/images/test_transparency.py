@@ -5,8 +5,7 @@ import zlib
 import numpy as np
 import pytest
 from helpers import picture, stock_vit
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from PIL import ExifTags, Image, PngImagePlugin
 from transformers import pipeline
 

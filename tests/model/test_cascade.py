@@ -7,8 +7,7 @@ import pytest
 import torch
 from cascades import PICTURES, cascade
 from helpers import TINY, TINY_ARGS, picture, write_classes
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from transformers import AutoModel, pipeline
 
 from find_hf import Detector, NoiseAugmentingCollator

@@ -3,8 +3,7 @@
 import numpy as np
 import pytest
 from helpers import save_tiny_model
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from PIL import Image, ImageDraw, ImageOps
 from transformers import pipeline
 

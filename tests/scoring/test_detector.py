@@ -11,8 +11,7 @@ from types import SimpleNamespace
 import pytest
 import torch
 from helpers import picture, python, save_tiny_model, stock_vit, tiny_find
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from find_hf import Detector
 from find_hf.errors import ScoringError, UsageError

@@ -6,8 +6,7 @@ import random
 import pyarrow as pa
 import pytest
 from helpers import python
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 from scans import IMAGES, parquet
 
 from find_hf.errors import ImageError

@@ -14,8 +14,7 @@ import datasets
 import pyarrow as pa
 import pytest
 from helpers import json_lines, picture
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from scans import IMAGES, arrow, parquet, table_of, tarred, write_files, zipped
 
 from find_hf import Detector

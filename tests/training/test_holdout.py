@@ -7,8 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from helpers import QUICK, TINY, history, picture, training_record, write_classes
-from hypothesis import assume, given, settings
-from hypothesis import strategies as st
+from hypothesis import assume, given, settings, strategies as st
 
 from find_hf.data import ImageSet, open_data
 from find_hf.methods import get_method

@@ -10,8 +10,7 @@ import pytest
 import torch
 from find_benchmark.report.left_out import left_out_tables
 from helpers import TINY, picture, tiny_find, training_record, two_processes, write_classes
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 from PIL import Image
 from sklearn.linear_model import LogisticRegression
 

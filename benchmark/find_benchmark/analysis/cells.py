@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from huggingface_hub import cached_assets_path
 
-from find_hf.disk.cache import FileCache
+from find_hf.disk import FileCache
 from find_hf.labels import GENERATED, REAL
 
 from ..run.results import Header, Result, digest

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from importlib.resources import files
 from typing import Any
 
-from find_hf.recipes.backbone_names import short_name
+from find_hf.recipes import short_name
 
 from ..run.results import DetectorInfo
 

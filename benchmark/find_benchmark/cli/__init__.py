@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Sequence
 
-from find_hf.cli.common import create_app, run_app
+from find_hf.cli import create_app, run_app
 
 from .card import card
 from .corpus import corpus, sample

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from find_hf.cli import common
-from find_hf.disk.atomic import replacing
+from find_hf.disk import replacing
 from find_hf.errors import UsageError
 
 from . import options

@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from find_hf.cli import common
-from find_hf.cli.data import Column, Labels, RealImages, open_with_options
+from find_hf.cli import Column, Labels, RealImages, common, open_with_options
 from find_hf.errors import UsageError
 
 from . import options
@@ -128,7 +127,7 @@ def run(
 
 
 def begin(plan: "Plan") -> None:
-    from find_hf.data.summary import summarise
+    from find_hf.data import summarise
 
     if _prints():
         logger.info("%s", summarise(plan.data, train=plan.train_on if plan.variants else None, test=plan.test_on))

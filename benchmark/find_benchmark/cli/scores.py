@@ -5,8 +5,7 @@ from typing import Annotated
 
 import typer
 
-from find_hf.cli import common
-from find_hf.cli.data import Column, Labels, RealImages, open_with_options
+from find_hf.cli import Column, Labels, RealImages, common, open_with_options
 from find_hf.errors import UsageError
 
 from . import options
@@ -65,7 +64,7 @@ def pack(
     if table.exists() and not output.exists():
         raise UsageError(f"{table} would be replaced. Move it away, or choose another --output.")
 
-    from find_hf.disk.atomic import replacing
+    from find_hf.disk import replacing
 
     from ..analysis.boards import measure
     from ..report import render

@@ -42,8 +42,8 @@ def speed(
     output: Annotated[Path | None, typer.Option(dir_okay=False, help="Also write every repeat as JSON.")] = None,
 ) -> None:
     """Time detectors against a stock fp32 ViT-B/16 pipeline, model-only and from files. Run nothing beside it."""
-    from find_hf.scoring.devices import pick_device
-    from find_hf.sources.scan import Scan
+    from find_hf.scoring import pick_device
+    from find_hf.sources import Scan
     from find_hf.training import Hardware
 
     from ..report.markdown import markdown_tables

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from pathlib import Path, PurePosixPath
 
-from find_hf.disk.atomic import replacing
+from find_hf.disk import replacing
 from find_hf.errors import UsageError
 
 from .fetching import SourceFile, fetch_missing, read_manifest

@@ -13,7 +13,7 @@ import requests
 from requests.adapters import HTTPAdapter, Retry
 from tqdm import tqdm
 
-from find_hf.disk.atomic import replacing
+from find_hf.disk import replacing
 from find_hf.errors import ImageError, UsageError
 
 SourceFile = dict[str, str]

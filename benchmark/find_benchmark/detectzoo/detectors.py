@@ -8,9 +8,8 @@ from typing import Any
 import detectzoo
 
 from find_hf.errors import ImageError, UsageError
-from find_hf.scoring.detector import Detector
-from find_hf.scoring.devices import pick_device
-from find_hf.storage.locating import DEFAULT, resolve_model, shipped_names
+from find_hf.scoring import Detector, pick_device
+from find_hf.storage import DEFAULT, resolve_model, shipped_names
 
 
 class FindDetector(detectzoo.BaseDetector):

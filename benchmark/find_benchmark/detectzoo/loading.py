@@ -13,7 +13,7 @@ from detectzoo.core.registry import _ALIASES, _REGISTRY
 from PIL import Image
 
 from find_hf.errors import UsageError
-from find_hf.scoring.devices import pick_device
+from find_hf.scoring import pick_device
 
 logger = logging.getLogger(__name__)
 

@@ -10,7 +10,7 @@ from PIL import Image
 
 from find_hf.errors import ImageError, UsageError
 from find_hf.images import decode, encode, peek, stored_source
-from find_hf.scoring.detector import LazySource
+from find_hf.scoring import LazySource
 
 from .loading import load_detector
 

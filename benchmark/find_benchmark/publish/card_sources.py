@@ -6,7 +6,7 @@ from typing import Any
 
 from find_hf.errors import UsageError
 from find_hf.methods import get_method
-from find_hf.storage.locating import resolve_model
+from find_hf.storage import resolve_model
 
 from ..analysis.boards import measure
 from ..analysis.cells import Cell

@@ -9,8 +9,7 @@ from matplotlib.figure import Figure
 from scipy.optimize import least_squares
 from scipy.stats import norm
 
-from find_hf.images import open_image
-from find_hf.images.photographs import photograph
+from find_hf.images import open_image, photograph
 from find_hf.labels import REAL
 from find_hf.noise import add_noised_copies
 

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from find_hf.scoring.rows import FORMULA_START, csv_line
+from find_hf.scoring import FORMULA_START, csv_line
 
 from ..analysis.boards import Board
 from ..analysis.cells import Cell

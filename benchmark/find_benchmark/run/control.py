@@ -5,13 +5,11 @@ from functools import cache, lru_cache, partial
 
 from PIL import Image
 
-from find_hf.data import ImageSet
-from find_hf.data.imageset import Row
-from find_hf.data.leaks import file_classifier, file_features
+from find_hf.data import ImageSet, Row, file_classifier, file_features
 from find_hf.errors import ImageError
 from find_hf.images import encode
 from find_hf.labels import GENERATED, REAL
-from find_hf.scoring.detector import LazySource
+from find_hf.scoring import LazySource
 
 from .header import DetectorInfo, digest
 from .runnable import RunnableDetector

@@ -11,13 +11,11 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-from find_hf.data import Catalog
-from find_hf.data.names import generator_name, printable
+from find_hf.data import Catalog, generator_name, printable
 from find_hf.errors import UsageError
-from find_hf.scoring.detector import Detector
-from find_hf.storage.locating import StoredModel, resolve_model
-from find_hf.training import Hardware
-from find_hf.training.job import without_folders
+from find_hf.scoring import Detector
+from find_hf.storage import StoredModel, resolve_model
+from find_hf.training import Hardware, without_folders
 
 from .functions import is_function, loaded_function, split_function
 from .header import POOLED, DetectorInfo

@@ -8,7 +8,7 @@ from pathlib import Path
 from accelerate import PartialState
 from accelerate.utils import broadcast_object_list
 
-from find_hf.disk.locking import only_run_in
+from find_hf.disk import only_run_in
 from find_hf.errors import UsageError
 
 from . import version_1

@@ -8,7 +8,7 @@ from typing import Any
 from tqdm import tqdm
 
 from find_hf.data import ImageSet
-from find_hf.recipes.probe import ProbeRecipe
+from find_hf.recipes import ProbeRecipe
 from find_hf.training import Job
 
 from . import needs

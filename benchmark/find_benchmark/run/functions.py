@@ -18,7 +18,7 @@ from PIL import Image
 
 from find_hf.errors import ImageError, UsageError
 from find_hf.images import open_image
-from find_hf.scoring.detector import LazySource
+from find_hf.scoring import LazySource
 from find_hf.seeding import seeded
 
 BATCH_SIZE = 16

@@ -27,7 +27,7 @@ def is_official(subset: str, real: int, generated: int) -> bool:
     """Whether a subset has as many test images as GenImage's own."""
     if not real == generated == (8000 if subset == "sd15" else 6000):
         return False
-    from find_hf.data.names import GENIMAGE  # Slow to import.
+    from find_hf.data import GENIMAGE  # Slow to import.
 
     return subset in GENIMAGE
 

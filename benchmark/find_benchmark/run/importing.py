@@ -13,13 +13,10 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 
-from find_hf.data.catalog import Purpose
-from find_hf.data.names import printable
-from find_hf.data.spreadsheet import read_spreadsheet
+from find_hf.data import Purpose, printable, read_spreadsheet
 from find_hf.errors import ImageError, UsageError, one_line
-from find_hf.scoring.detector import LazySource
-from find_hf.scoring.rows import unescaped
-from find_hf.sources.items import INSIDE
+from find_hf.scoring import LazySource, unescaped
+from find_hf.sources import INSIDE
 
 from .header import DetectorInfo
 from .plan import Plan

@@ -8,19 +8,24 @@ from typing import Any
 import numpy as np
 import torch
 
-from find_hf.data import ImageSet
-from find_hf.data.names import EXTRA_PHOTOS
+from find_hf.data import EXTRA_PHOTOS, ImageSet
 from find_hf.errors import ImageError, UsageError
 from find_hf.images import open_image
 from find_hf.labels import REAL
-from find_hf.recipes.probe import ProbeRecipe, ProbeSettings
-from find_hf.training import Hardware, Job
-from find_hf.training.damage import Damage
-from find_hf.training.hardware import create_accelerator
-from find_hf.training.probe.features import Collector, Features
-from find_hf.training.probe.fit import fit_heads
-from find_hf.training.probe.logistic import standardise
-from find_hf.training.probe.planning import MAIN_PHOTOS, Form, sources_of
+from find_hf.recipes import ProbeRecipe, ProbeSettings
+from find_hf.training import (
+    MAIN_PHOTOS,
+    Collector,
+    Damage,
+    Features,
+    Form,
+    Hardware,
+    Job,
+    create_accelerator,
+    fit_heads,
+    sources_of,
+    standardise,
+)
 
 from .tracks import get_tracks
 

@@ -15,8 +15,8 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from find_hf.backbones import WEIGHT_FILES
 from find_hf.hub import NOT_FETCHED, cached_revisions
-from find_hf.recipes.backbone_names import timm_name
-from find_hf.storage.locating import CONFIG_FILE, HEAD_FILE, MODEL_FILES, read_config, resolve_model
+from find_hf.recipes import timm_name
+from find_hf.storage import CONFIG_FILE, HEAD_FILE, MODEL_FILES, read_config, resolve_model
 
 # Operations for one image, as `find-bench speed` counts them in benchmark/results/speed/table2.json.
 VIT_OPERATIONS = 35.1e9

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from find_hf.errors import ImageError
-from find_hf.scoring.detector import LazySource
+from find_hf.scoring import LazySource
 
 from .header import DetectorInfo
 from .tracks import Track

@@ -16,8 +16,8 @@ from accelerate import PartialState
 from accelerate.utils import broadcast_object_list
 from cpuinfo import get_cpu_info
 
-from find_hf.scoring.devices import pick_device
-from find_hf.storage.locating import resolve_model
+from find_hf.scoring import pick_device
+from find_hf.storage import resolve_model
 from find_hf.training import Hardware, train
 
 from .cells import score_cell

@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.json
 import pyarrow.parquet as pq
 
-from find_hf.disk.atomic import replacing
+from find_hf.disk import replacing
 from find_hf.errors import UsageError
 
 from . import version_1

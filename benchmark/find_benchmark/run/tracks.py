@@ -14,7 +14,7 @@ from find_hf.labels import GENERATED, REAL
 
 # Tables need only the names of the tracks, so what is slow to import waits until an image comes.
 if TYPE_CHECKING:
-    from find_hf.data.imageset import ImageSet, Row
+    from find_hf.data import ImageSet, Row
     from find_hf.images import ImageSource
 
 MATCHED_CROP = 256
@@ -55,10 +55,9 @@ class Track:
         return min([MATCHED_CROP, *map(median_low, sides.values())])
 
     def apply(self, row: "Row", crop: int | None = None) -> "ImageSource":
-        from find_hf.images import decode, encode, peek
-        from find_hf.images.augment import add_grain
-        from find_hf.model.views_find import crop_or_mirror
-        from find_hf.scoring.preparing import one_large_at_a_time
+        from find_hf.images import add_grain, decode, encode, peek
+        from find_hf.model import crop_or_mirror
+        from find_hf.scoring import one_large_at_a_time
         from find_hf.seeding import derive_seed
 
         if row["label"] not in self.classes:
@@ -96,7 +95,7 @@ def _blur(sigma: int, image: Image.Image) -> Image.Image:
 
 def _distort(image: Image.Image) -> Image.Image:
     """The pixels choose the chain, so a copy under another name gets the same one."""
-    from find_hf.images.distortions import distort
+    from find_hf.images import distort
 
     return distort(image, zlib.crc32(image.tobytes()))
 

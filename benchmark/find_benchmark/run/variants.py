@@ -9,8 +9,7 @@ from typing import Any
 from find_hf.data import Catalog
 from find_hf.errors import UsageError
 from find_hf.methods import get_method
-from find_hf.training import Job
-from find_hf.training.checkpoint import CHECKPOINT_FILE, read_progress
+from find_hf.training import CHECKPOINT_FILE, Job, read_progress
 
 from .header import slug
 from .tracks import Track

@@ -17,7 +17,7 @@ from .header import Header, digest, is_official
 from .image_scores import Result
 
 if TYPE_CHECKING:
-    from find_hf.data.imageset import ImageSet, Row
+    from find_hf.data import ImageSet, Row
 
 
 def migrated_header(fields: dict[str, Any]) -> dict[str, Any]:

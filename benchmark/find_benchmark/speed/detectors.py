@@ -9,10 +9,9 @@ import torch
 from find_baselines.diffusion_files import RANDOM_SD15
 
 from find_hf.methods import get_method, share_overrides
-from find_hf.scoring.devices import pick_precision
-from find_hf.storage.locating import read_config, resolve_model
-from find_hf.storage.quiet import no_progress_bars
-from find_hf.training.job import without_folders
+from find_hf.scoring import pick_precision
+from find_hf.storage import no_progress_bars, read_config, resolve_model
+from find_hf.training import without_folders
 
 from .matrix import matrix_rate
 from .processes import time_process

@@ -11,7 +11,7 @@ from typing import Any
 from transformers import pipeline
 
 from find_hf.data import open_data
-from find_hf.storage.loading import load_model
+from find_hf.storage import load_model
 from find_hf.training import Hardware
 
 from ..analysis.boards import measure

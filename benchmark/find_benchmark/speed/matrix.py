@@ -29,7 +29,7 @@ def matrix_rate(device: torch.device, precision: str, seconds: float) -> float:
 
 
 def _in_openvino(left: np.ndarray, right: np.ndarray, precision: str) -> Callable[[], object]:
-    from find_hf.storage.openvino_core import core, product_graph
+    from find_hf.storage import core, product_graph
 
     graph = product_graph(left.shape, right, precision == "int8")
     settings = {

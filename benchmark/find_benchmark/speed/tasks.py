@@ -15,11 +15,9 @@ from torch.utils.flop_counter import FlopCounterMode
 from transformers import ViTConfig, ViTForImageClassification, ViTImageProcessor, pipeline
 
 from find_hf.errors import ImageError, UsageError
-from find_hf.images import open_image
-from find_hf.images.photographs import photograph
-from find_hf.scoring.detector import Detector
-from find_hf.scoring.runtimes.pytorch import TorchRuntime
-from find_hf.storage.loading import load_model
+from find_hf.images import open_image, photograph
+from find_hf.scoring import Detector, TorchRuntime
+from find_hf.storage import load_model
 
 from .timing import Task, now, repeat
 

@@ -10,14 +10,11 @@ import torch
 from torch.nn import functional as F
 
 from find_hf.collator import Crops, NoiseAugmentingCollator
-from find_hf.images.augment import Augment
+from find_hf.images import Augment
 from find_hf.labels import GENERATED, REAL
 from find_hf.methods import get_method
-from find_hf.recipes.finetune import FineTuneRecipe
-from find_hf.training import Hardware
-from find_hf.training.finetune.optim import create_optimizer
-from find_hf.training.finetune.step import accumulate_gradients
-from find_hf.training.hardware import create_accelerator
+from find_hf.recipes import FineTuneRecipe
+from find_hf.training import Hardware, accumulate_gradients, create_accelerator, create_optimizer
 
 from .timing import Task, repeat
 

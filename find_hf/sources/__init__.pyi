@@ -1,0 +1,2 @@
+from .items import INSIDE as INSIDE
+from .scan import Scan as Scan

@@ -1,0 +1,14 @@
+from .loading import load_model as load_model
+from .locating import (
+    CONFIG_FILE as CONFIG_FILE,
+    DEFAULT as DEFAULT,
+    HEAD_FILE as HEAD_FILE,
+    MODEL_FILES as MODEL_FILES,
+    StoredModel as StoredModel,
+    read_config as read_config,
+    resolve_model as resolve_model,
+    shipped_names as shipped_names,
+)
+from .openvino_core import core as core, product_graph as product_graph
+from .quiet import no_progress_bars as no_progress_bars
+from .released import Release as Release, Released as Released, Weights as Weights, renamed as renamed
