@@ -92,7 +92,9 @@ class Fetcher:
         try:
             self.cache.put(self._key(row), data)
         except OSError as error:
-            raise UsageError(f"Cannot keep images in {self.cache.folder}: {error}. HF_HOME moves it.") from error
+            raise UsageError(
+                f"Cannot keep images in {self.cache.folder}: {error}. HF_ASSETS_CACHE moves it."
+            ) from error
         return data
 
     def _range(self, row: int) -> tuple[int, int]:
