@@ -28,14 +28,14 @@ class Step(NamedTuple):
 def draw_chain(seed: int) -> list[Step]:
     """One to three steps. Compression is the commonest damage, so JPEG counts three times and may repeat."""
     rng = random.Random(seed)
-    return [Step(kind, rng.random()) for kind in rng.sample([*KINDS, "jpeg", "jpeg"], rng.randint(1, 3))]
+    return [Step(kind, rng.random()) for kind in rng.sample([*DISTORTIONS, "jpeg", "jpeg"], rng.randint(1, 3))]
 
 
 def distort(image: Image.Image, seed: int) -> Image.Image:
     """An RGB image after its seed's chain. A very large one is first reduced, as by any messenger."""
     image = _scaled(image, _LONGEST_SIDE / max(*image.size, _LONGEST_SIDE), Image.Resampling.BICUBIC)
     for number, (kind, strength) in enumerate(draw_chain(seed)):
-        image = KINDS[kind](image, strength, random.Random(f"{seed} {number}"))
+        image = DISTORTIONS[kind](image, strength, random.Random(f"{seed} {number}"))
     return image
 
 
@@ -107,7 +107,7 @@ def _caption(image: Image.Image, strength: float, rng: random.Random) -> Image.I
     return image
 
 
-KINDS: dict[str, Callable[[Image.Image, float, random.Random], Image.Image]] = {
+DISTORTIONS: dict[str, Callable[[Image.Image, float, random.Random], Image.Image]] = {
     **{format.lower(): partial(_compress, format) for format in ("JPEG", "WEBP", "AVIF")},
     "reduction": _reduce,
     "thumbnail": _thumbnail,

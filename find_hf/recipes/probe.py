@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Annotated, Any, Self
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from .base import PhotometricSettings, Recipe, Settings, Share
 
@@ -17,6 +17,8 @@ class DrawSettings(PhotometricSettings):
 
 class ProbeSettings(Settings):
     recompress: bool = False
+    distorted: NonNegativeInt = 0
+    withheld_distortions: tuple[str, ...] = ()
     twin_repeats: PositiveInt = 4
     margin: Annotated[int, Field(ge=0, multiple_of=8)] = 32
     twins: tuple[str, ...] = ()

@@ -17,11 +17,12 @@ from sklearn.linear_model import LogisticRegression
 from find_hf import Detector
 from find_hf.data import open_data
 from find_hf.images import encode, open_image
+from find_hf.images.distortions import distort, draw_chain
 from find_hf.methods import get_method
 from find_hf.model.heads_find import FindHead
 from find_hf.recipes.probe import ProbeSettings
-from find_hf.training import Job
-from find_hf.training.probe import features
+from find_hf.training import Job, probe
+from find_hf.training.probe import features, rendering
 from find_hf.training.probe.draws import compress_like, recompress
 from find_hf.training.probe.extractor import Extractor
 from find_hf.training.probe.fit import deal_folds, fit_heads
@@ -29,6 +30,7 @@ from find_hf.training.probe.logistic import solve, standardise
 from find_hf.training.probe.planning import Example, Form, draw_counts, plan, sources_of
 from find_hf.training.probe.rendering import Renderer
 from find_hf.training.probe.twins import Autoencoder
+from find_hf.training.probe.weighting import example_weights
 
 
 @pytest.fixture(autouse=True)
@@ -120,6 +122,21 @@ def test_what_is_recorded_is_what_was_built_and_the_user_is_told(train, genimage
     assert "A cascade needs" in done.err and training_record(tmp_path)["recipe"]["model"].items() >= built.items()
     recipe = get_method("find").recipe("robust", asked | {"model.pretrained": False})
     assert Job("find", recipe, open_data(genimage)).is_answered_by(tmp_path)
+
+
+def test_both_classes_are_distorted_and_withheld_kinds_are_not_learned(cli, options, tmp_path, monkeypatch):
+    seeds, fitted = [], []
+    monkeypatch.setattr(rendering, "distort", lambda image, seed: seeds.append(seed) or distort(image, seed))
+    monkeypatch.setattr(probe, "fit_heads", lambda *given: fitted.append(given) or fit_heads(*given))
+    options += ["--set=probe.twins=[]", "--set=probe.distorted=2", "--output", tmp_path]
+    assert "no distortion 'sepa'" in cli("find-hf", "train", *options, "--set=probe.withheld_distortions=['sepa']").err
+    assert cli("find-hf", "train", *options, "--set=probe.withheld_distortions=['jpeg']").code == 0
+    ((found, _, chosen, (mask,)),) = fitted
+    assert list(found.chains.values()) == list(map(draw_chain, seeds)) and len(set(seeds)) == 64
+    assert np.bincount(found.labels[found.image[list(found.chains)]]).tolist() == [32, 32]
+    weights = example_weights(found, chosen, mask)
+    learned = [bool(weights[row]) for row in found.chains]
+    assert learned == ["jpeg" not in dict(chain) for chain in found.chains.values()] and 0 < sum(learned) < 64
 
 
 def test_a_twin_gets_its_originals_treatment():

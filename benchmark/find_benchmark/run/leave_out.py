@@ -10,7 +10,7 @@ import torch
 
 from find_hf.data import EXTRA_PHOTOS, ImageSet
 from find_hf.errors import ImageError, UsageError
-from find_hf.images import open_image
+from find_hf.images import DISTORTIONS, open_image
 from find_hf.labels import REAL
 from find_hf.recipes import ProbeRecipe, ProbeSettings
 from find_hf.training import (
@@ -33,6 +33,7 @@ logger = logging.getLogger(__name__)
 
 TRACKS = ("raw", "jpeg96", "resaved", "grain10", "grain20")
 _FOLD_TRACKS = {"raw": Form.AS_FOUND, "jpeg": Form.RECOMPRESSED, "resaved": Form.RESAVED, "grain": Form.GRAINY}
+_FOLD_TRACKS["distorted"] = Form.DISTORTED
 VARIANTS = {"whole recipe": {}, "no noised copies": {"noise_weight": 0}, "no twins": {"twin_weight": 0}}
 # A variant, a track, a label, a source, and the margins of those images.
 Margins = tuple[str, str, int, str, torch.Tensor]
@@ -54,6 +55,8 @@ def leave_out(job: Job, hardware: Hardware, by_folds: bool = False) -> dict[str,
     head = model.head
     head.mean, head.std = standardise(features.values)
     variants = {name: settings.model_copy(update=changes) for name, changes in VARIANTS.items()}
+    if settings.distorted:
+        variants["no distortions"] = settings.model_copy(update={"withheld_distortions": tuple(DISTORTIONS)})
     if by_folds:
         found = _by_folds(images, features, head, variants)
     else:

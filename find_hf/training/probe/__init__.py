@@ -19,6 +19,7 @@ from .features import Collector
 from .fit import fit_heads
 from .logistic import standardise
 from .migration import FEATURES_FOLDER, earlier_recipes, stored_features
+from .planning import Form
 from .teaching import remember, teach
 
 logger = logging.getLogger(__name__)
@@ -45,10 +46,10 @@ class ProbeTrainer(Trainer[ProbeRecipe]):
     def fit(self, run: Run) -> dict[str, Any]:
         accelerator, progress, settings = run.accelerator, run.progress, self.recipe.probe
         is_taught, images = _can_be_taught(run.start), run.images.training
-        # A taught head remembers its twins.
-        recipe = self.recipe.model_copy(
-            update={"probe": settings.model_copy(update={"twins": ()})} if is_taught else {}
-        )
+        if is_taught:  # It remembers its twins. If only the new images were distorted, it would learn the distortions.
+            distorted = settings.distorted * (Form.DISTORTED in run.model.head.memory.roles.tolist())
+            settings = settings.model_copy(update={"twins": (), "distorted": distorted})
+        recipe = self.recipe.model_copy(update={"probe": settings})
         collector = Collector.of(run.model, run.processor, recipe, accelerator, run.seed)
         known, damaged = stored_features(run.output) if progress.step else ({}, {})
         if accelerator.is_main_process and not progress.step:

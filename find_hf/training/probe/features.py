@@ -4,7 +4,7 @@ import hashlib
 import json
 import logging
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -19,13 +19,14 @@ from ...data import ImageSet
 from ...disk.cache import FileCache
 from ...errors import ImageError, UsageError
 from ...images import open_image
+from ...images.distortions import DISTORTIONS, Step, draw_chain
 from ...model.modeling_find import FindForImageClassification
 from ...recipes.probe import ProbeRecipe
 from ...seeding import derive_seed
 from ..damage import Damage
 from ..trainer import Preprocess
 from .extractor import Extractor
-from .planning import ORIGINALS, TWINS, Example, Form, draw_counts, plan, sources_of
+from .planning import ORIGINALS, TWINS, Example, Form, chain_seed, draw_counts, plan, sources_of
 from .rendering import Renderer
 from .twins import Autoencoder
 
@@ -40,7 +41,10 @@ Found = tuple[np.ndarray, np.ndarray]
 
 @dataclass
 class Features:
-    """`values`, `image` and `form` have a row for each example; the other arrays have one for each image."""
+    """`values`, `image` and `form` have a row for each example; the other arrays have one for each image.
+
+    `chains` has the steps that made each distorted example, by its row.
+    """
 
     values: torch.Tensor
     image: np.ndarray
@@ -48,6 +52,7 @@ class Features:
     labels: np.ndarray
     sources: np.ndarray
     groups: np.ndarray
+    chains: Mapping[int, list[Step]] = field(default_factory=dict)
 
     @property
     def readable(self) -> np.ndarray:
@@ -65,6 +70,8 @@ class Collector:
     def of(cls, model: Any, processor: Any, recipe: ProbeRecipe, accelerator: Accelerator, seed: int) -> "Collector":
         if not isinstance(model, FindForImageClassification) or recipe.model["freeze"] != 1:
             raise UsageError("A recipe with a [probe] table is for the method find, with model.freeze = 1.")
+        if unknown := set(recipe.probe.withheld_distortions) - DISTORTIONS.keys():
+            raise UsageError(f"There is no distortion {min(unknown)!r}. Choose from: {', '.join(DISTORTIONS)}.")
         # Without pretrained weights nothing is downloaded.
         names = [name for name in recipe.probe.twins if recipe.model["pretrained"] or Path(name).is_dir()]
         with accelerator.local_main_process_first():
@@ -107,7 +114,11 @@ class Collector:
         image = np.repeat(list(found), [len(forms) for forms, _ in found.values()]).astype(int)
         form = np.concatenate([np.empty(0, int), *(forms for forms, _ in found.values())])
         values = np.concatenate([np.empty((0, self.extract.width), np.float32), *(rows for _, rows in found.values())])
-        return Features(torch.from_numpy(values), image, form, images.labels, sources, images.groups)
+        rows = np.flatnonzero(form == Form.DISTORTED)
+        numbers = np.arange(len(rows)) - image[rows].searchsorted(image[rows])
+        seeds = (derive_seed(self.seed, digest) for digest in images.digests[image[rows]])
+        chains = dict(zip(rows.tolist(), map(draw_chain, map(chain_seed, seeds, numbers)), strict=True))
+        return Features(torch.from_numpy(values), image, form, images.labels, sources, images.groups, chains)
 
     def _of(
         self,

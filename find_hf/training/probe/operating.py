@@ -27,13 +27,15 @@ def settle(
     held_out: torch.Tensor, labels: np.ndarray, forms: np.ndarray, shares: np.ndarray, settings: ProbeSettings
 ) -> Operating:
     """`held_out` has a column for each stage."""
-    found, ordinary = forms == Form.AS_FOUND, np.isin(forms, (Form.AS_FOUND, Form.RESAVED, Form.RECOMPRESSED))
+    found, distorted = forms == Form.AS_FOUND, (forms == Form.DISTORTED) & (shares > 0)
+    ordinary = distorted | np.isin(forms, (Form.AS_FOUND, Form.RESAVED, Form.RECOMPRESSED))
 
     def point_of(margins: np.ndarray) -> float:
-        """Resaved pictures may be flagged twice as often, and grainy ones four times. At 0 the classes are even."""
+        """Damaged pictures may be flagged more often, by these factors. At 0 the classes are even."""
         rate = settings.false_alarms
         rates = {Form.AS_FOUND: rate, Form.RESAVED: 2 * rate, Form.RECOMPRESSED: 2 * rate, Form.GRAINY: 4 * rate}
         kinds = [(margins[(labels == REAL) & (forms == form)], rate) for form, rate in rates.items()]
+        kinds.append((margins[(labels == REAL) & distorted], 1.5 * rate))
         return max([0, *(operating_point(kind, rate) for kind, rate in kinds if len(kind))])
 
     full = held_out[:, -1].numpy()

@@ -36,6 +36,7 @@ class Form(IntEnum):
     CROP_TWIN = 7
     CROP_ORIGINAL = 8
     RECOMPRESSED = 9
+    DISTORTED = 10
 
 
 EVERYDAY = (Form.AS_FOUND, Form.RESAVED, Form.RECOMPRESSED, Form.GRAINY)
@@ -49,6 +50,11 @@ class Example(NamedTuple):
 
     form: Form
     number: int = 0
+
+
+def chain_seed(seed: int, number: int) -> int:
+    """For that one of the distorted examples of the image with this seed."""
+    return derive_seed(seed, "distorted", number)
 
 
 def sources_of(images: ImageSet) -> np.ndarray:
@@ -80,6 +86,7 @@ def plan(label: int, draws: float, recipe: ProbeRecipe, with_twins: bool, seed: 
     first = (Form.AS_FOUND, Form.RESAVED)[:: 1 if chance("first") < 0.5 else -1]
     usual = [*first, *[Form.RECOMPRESSED] * recipe.probe.recompress]
     examples = [*map(Example, usual), *(Example(Form.DEGRADED, number) for number in range(count))][:count]
+    examples += [Example(Form.DISTORTED, number) for number in range(recipe.probe.distorted)]
     if chance("grainy") < _GRAINY_SHARE * draws / 3:
         examples.append(Example(Form.GRAINY))
     if chance("noised") < _NOISED_SHARE * draws / 3 and ("real" if label == REAL else "fake") in recipe.noise.kinds:

@@ -9,6 +9,7 @@ import torch
 from PIL import Image
 
 from ...images.augment import add_grain
+from ...images.distortions import distort
 from ...labels import REAL
 from ...model.regions_find import Framing
 from ...model.views_find import Views
@@ -16,7 +17,7 @@ from ...noise import add_noised_copies
 from ...recipes.probe import ProbeRecipe
 from ...seeding import derive_seed
 from .draws import compress_like, draw_original, draw_part, recompress, resave, treat
-from .planning import TWINS, Example, Form
+from .planning import TWINS, Example, Form, chain_seed
 from .twins import Autoencoder
 
 
@@ -51,6 +52,8 @@ class Renderer:
                 yield stack(recompress(picture, rng("recompressed")))
             elif form == Form.DEGRADED:
                 yield stack(draw_part(picture, side, augment, rng("degraded", number)))
+            elif form == Form.DISTORTED:
+                yield views.stack(distort(picture, chain_seed(seed, number)))
             elif form == Form.GRAINY:
                 smaller = picture.reduce(max(picture.size) // 1600 + 1)
                 yield stack(add_grain(smaller, rng("grain").uniform(5, 22), seed))

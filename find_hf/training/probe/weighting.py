@@ -18,14 +18,19 @@ def example_weights(features: Features, settings: ProbeSettings, chosen: np.ndar
     # A small source's images have been degraded more often, but have no more everyday forms than any other.
     everyday = np.isin(form, EVERYDAY)
     counts = np.bincount(image, everyday, len(sources)).clip(1)
-    everyday = everyday / (np.sqrt([sizes[key] for key in sources]) * counts)[image]
+    per_image = 1 / np.sqrt([sizes[key] for key in sources])[image]
+    everyday = everyday * per_image / counts[image]
+    distorted = np.zeros(len(form))
+    for row, chain in features.chains.items():
+        distorted[row] = per_image[row] * all(step.kind not in settings.withheld_distortions for step in chain)
 
     def even(weights: np.ndarray) -> np.ndarray:
         return np.asarray(used * weights / ((used * weights).sum() or 1))
 
     def images_of(own: int) -> np.ndarray:
         degraded = even((form == Form.DEGRADED) & (label == own))
-        return even(degraded + settings.view_weight * even(everyday * (label == own)))
+        others = even(degraded + settings.view_weight * even(everyday * (label == own)))
+        return even(others + even(distorted * (label == own)))
 
     originals, twins = (settings.twin_weight * even(np.isin(form, forms)) for forms in (ORIGINALS, TWINS))
     noised = settings.noise_weight * even(form == Form.NOISED)
