@@ -90,7 +90,7 @@ def test_each_row_of_speed_is_a_stored_measurement(printed):
     lines = [line for path in (ROOT / "benchmark/results/speed").iterdir() for line in path.read_text().splitlines()]
     output = markdown_tables([table for line in lines for table in speed_tables(json.loads(line))])
     output += printed(commands("docs/speed.md", "table|agreement")) + accuracy_against_speed(printed)
-    rows = figures(re.split(r"\n#+ Published", text_of("docs/speed.md"))[0])
+    rows = figures(re.split(r"\n#+ Published", text_of("docs/speed.md"))[0] + text_of("docs/service.md"))
     assert len(rows) > 5 and [row for row in rows if row not in output] == []
 
 

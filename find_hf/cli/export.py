@@ -14,23 +14,24 @@ def export(
     model: Annotated[str, typer.Argument(help="A folder, a Hub id or default.")],
     output: Annotated[Path, typer.Option(help="The folder to write.")],
     format: Annotated[
-        Literal["transformers", "head", "onnx", "openvino", "space"],
+        Literal["transformers", "head", "onnx", "openvino", "service", "space"],
         typer.Option(
             help="transformers is a whole model; head leaves out a backbone that training did not change; "
-            "space is the demo page, as a Hugging Face Space."
+            "service, or space, is find-hf serve as a folder for Docker, a Space or an Endpoint."
         ),
     ] = "transformers",
     overwrite: common.Overwrite = False,
     generated_label: common.GeneratedLabel = None,
 ) -> None:
-    """Write a model as a folder that from_pretrained loads offline, for another runtime, or as a Space."""
-    if generated_label and format != "space":
-        raise UsageError("--generated-label needs --format space.")
+    """Write a model as a folder that from_pretrained loads offline, for another runtime, or as a service."""
+    is_service = format in ("service", "space")
+    if generated_label and not is_service:
+        raise UsageError("--generated-label needs --format service.")
     stored = resolve_model(model, also=CARD_AND_LICENCES)
-    if format == "space":
-        from .demo.space import export_space
+    if is_service:
+        from ..serving.export import export_service
 
-        export_space(stored, output, overwrite, generated_label)
+        export_service(stored, output, overwrite, generated_label)
         print(output)
         return
     if format in ("onnx", "openvino") and stored.folder.resolve() == output.resolve():

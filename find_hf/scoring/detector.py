@@ -142,7 +142,9 @@ class Detector:
         """A processor that is not FIND's own stays in this process, since each worker would need PyTorch for it."""
         work = partial(prepare, self.runtime.views, self.runtime.to_inputs, sketch, reader)
         stored = stored_source(source() if callable(source) else source)
-        return processes.call(work, stored) if processes and self.runtime.views else work(stored)
+        if processes and (self.runtime.views or processes.takes_any_processor):
+            return processes.call(work, stored)
+        return work(stored)
 
     def margin(self, output: Output) -> float:
         return margin_of(output.logits, self.generated)

@@ -29,6 +29,8 @@ T = TypeVar("T")
 class Processes:
     """Each thread that calls gets a process to itself. They end with the block, or when this process does."""
 
+    takes_any_processor = False
+
     def __enter__(self) -> Self:
         self._lock_file = Path(tempfile.gettempdir(), f"find-hf-{uuid.uuid4().hex}.lock")
         self._idle = deque([self._start()])  # It gets ready while the model loads.

@@ -1,102 +1,74 @@
-"""The demo's server: Gradio in server mode, with a page and a route of our own.
+"""Running the service. It listens while the model loads, and finishes its requests before it ends."""
 
-Gradio's components store uploads on disk, and fetch any URL that is sent in place of one. So an image travels as the
-body of a request, stays in memory, and Gradio's own routes are closed.
-"""
+import logging
+import signal
+import socket
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 
-import asyncio
-import os
-import warnings
-from collections.abc import Awaitable, Callable
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
-from pathlib import Path
-from typing import Any
+import uvicorn
 
-import gradio
-from starlette.requests import ClientDisconnect, Request
-from starlette.responses import HTMLResponse, JSONResponse, Response
-
-from ..errors import ImageError, ScoringError, UsageError
+from ..errors import UsageError
 from ..scoring.detector import Detector
-from ..scoring.rows import fields
-from .page.pictures import row_with_pictures, sketch
-from .page.template import render
+from ..scoring.processes import Processes
+from .access import is_loopback
+from .app import Service
+from .connections import Connections
+from .scorer import Scorer
+from .settings import Settings
 
-MAX_BYTES = 64 * 2**20
-_TOO_LARGE = f"the file is above the limit of {MAX_BYTES // 2**20} MiB"
-_OPEN = {"/", "/detect", "/gradio_api/startup-events"}  # Gradio calls the last one as it starts.
-
-
-def serve(detector: Detector, model: str, host: str | None = None, port: int | None = None) -> None:
-    """Until it is interrupted. Without a `host`, Gradio takes loopback, or the address that a Space gives it."""
-    if not hasattr(gradio, "Server"):
-        raise UsageError(f"Gradio {gradio.__version__} is too old for the demo. Run: pip install --upgrade gradio")
-    os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"
-    warnings.filterwarnings("ignore", module=r"PIL\.")  # They are about damaged metadata.
-    # Each is named, since a variable of the environment could otherwise turn it on.
-    off = dict.fromkeys(("share", "ssr_mode", "mcp_server", "pwa", "enable_monitoring", "run_history"), False)
-    server = _create_server(detector, model)
-    _, url, _ = server.launch(
-        server_name=host, server_port=port, num_workers=0, quiet=True, prevent_thread_lock=True, **off
-    )
-    print(url, flush=True)
-    server.get_blocks().block_thread()
+logger = logging.getLogger(__name__)
 
 
-def _create_server(detector: Detector, model: str) -> Any:
-    server = gradio.Server()
-    page = render(
-        Path(__file__).parent / "page/upload.html", detector, model, max_bytes=MAX_BYTES, too_large=_TOO_LARGE
-    )
-    scorer = ThreadPoolExecutor(1)
+def serve(load: Callable[[], Detector], host: str, ports: Iterable[int]) -> None:
+    """On the first of `ports` that is free, until SIGTERM or Ctrl-C. Prints the address once the model is ready."""
+    settings = Settings.from_environment()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with suppress(KeyboardInterrupt), listen(host, ports) as listener, running(load, listener, settings) as url:
+        print(url, flush=True)
+        while listener.fileno() >= 0:
+            time.sleep(0.5)
 
-    @server.middleware("http")
-    async def close_other_routes(request: Request, proceed: Callable[[Request], Awaitable[Response]]) -> Response:
-        if request.scope["path"] not in _OPEN:
-            return _refusal(404, "there is nothing here: POST an image to /detect")
-        return await proceed(request)
 
-    @server.api_route("/", methods=["GET", "HEAD"])
-    async def show_page() -> Response:
-        return HTMLResponse(page)
-
-    @server.post("/detect")
-    async def detect(request: Request, pictures: bool = False) -> Response:
-        if request.headers.get("content-type", "").startswith(("multipart/", "application/json")):
-            return _refusal(415, "send the file itself as the body, as in: curl --data-binary @picture.jpg")
+def listen(host: str, ports: Iterable[int]) -> socket.socket:
+    for port in ports:
         try:
-            if (data := await _body(request)) is None:
-                return _refusal(413, _TOO_LARGE)
-            return JSONResponse(await asyncio.wrap_future(scorer.submit(_answer, detector, data, pictures)))
-        except ClientDisconnect:
-            return _refusal(400, "the upload was cut off")
-        except (ImageError, ScoringError) as error:
-            return _refusal(422 if isinstance(error, ImageError) else 500, str(error))
-
-    return server
-
-
-async def _body(request: Request) -> bytes | None:
-    """None as soon as it is known to be too large."""
-    if int(request.headers.get("content-length", 0)) > MAX_BYTES:
-        return None
-    data = bytearray()
-    async for part in request.stream():
-        data += part
-        if len(data) > MAX_BYTES:
-            return None
-    return bytes(data)
+            family, *_, address = min(socket.getaddrinfo(host, port, type=socket.SOCK_STREAM))  # IPv4 if it has both.
+            listener = socket.create_server(address, family=family)
+        except OSError as error:
+            problem = f"Cannot listen on {host}, port {port}: {error.strerror}."
+        else:
+            listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # asyncio sets it only on its own sockets.
+            return listener
+    raise UsageError(problem)
 
 
-def _answer(detector: Detector, data: bytes, pictures: bool) -> dict[str, Any]:
-    if not pictures:
-        return fields(detector.assess(data))
-    ((_, result),) = detector.examine([data], partial(sketch, views=detector.runtime.views))
-    if isinstance(result, ImageError):
-        raise result
-    return row_with_pictures(result)
-
-
-def _refusal(status: int, message: str) -> Response:
-    return JSONResponse({"error": message}, status)
+@contextmanager
+def running(load: Callable[[], Detector], listener: socket.socket, settings: Settings) -> Iterator[str]:
+    """The address of a service that is ready, and runs until the block ends."""
+    host, port = listener.getsockname()[:2]
+    if not is_loopback(host) and not settings.token:
+        logger.warning("Anyone who can reach this port can use the service. Set FIND_HF_TOKEN to require a token.")
+    service, connections = Service(settings, is_loopback(host)), Connections(settings)
+    config = uvicorn.Config(
+        connections.around(service),
+        http=connections.protocol(),
+        ws="none",
+        lifespan="off",
+        log_config=None,
+        access_log=False,  # It would hold whatever a client puts in the address.
+        proxy_headers=False,
+        backlog=256,  # These are accepted at once, and must fit beside the others in 1,024 open files.
+    )
+    server = uvicorn.Server(config)
+    thread = threading.Thread(target=server.run, args=[[listener]], daemon=True)
+    with Processes() as processes:
+        thread.start()
+        try:
+            service.set_ready(Scorer(load(), processes, settings))
+            yield f"http://[{host}]:{port}/" if ":" in host else f"http://{host}:{port}/"
+        finally:
+            server.should_exit = True
+            thread.join()

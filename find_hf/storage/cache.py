@@ -9,9 +9,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-import xxhash
 from huggingface_hub.constants import HF_ASSETS_CACHE
 
+from .checksums import checksums, match
 from .locating import StoredModel
 
 KEPT = 8
@@ -35,7 +35,7 @@ def is_intact(entry: Path) -> bool:
     if not entry.is_dir():
         return False
     with suppress(OSError, ValueError):
-        if all(_checksum(entry / name) == value for name, value in json.loads((entry / _CHECKSUMS).read_bytes())):
+        if match(entry, json.loads((entry / _CHECKSUMS).read_bytes())):
             return True
     shutil.rmtree(entry, ignore_errors=True)
     return False
@@ -48,7 +48,7 @@ def filling(entry: Path) -> Iterator[Path]:
     staging = Path(tempfile.mkdtemp(dir=entry.parent, prefix="."))
     try:
         yield staging
-        (staging / _CHECKSUMS).write_text(json.dumps([(path.name, _checksum(path)) for path in staging.iterdir()]))
+        (staging / _CHECKSUMS).write_text(json.dumps(checksums(staging.iterdir())))
         try:
             staging.rename(entry)
         except OSError:
@@ -59,9 +59,3 @@ def filling(entry: Path) -> Iterator[Path]:
     with suppress(OSError):  # Another process may be clearing up too.
         for old in sorted(entry.parent.iterdir(), key=os.path.getmtime)[:-KEPT]:
             shutil.rmtree(old)
-
-
-def _checksum(path: Path) -> str:
-    """XXH3 keeps up with memory, where SHA-256 would slow down every start."""
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()

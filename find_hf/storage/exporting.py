@@ -15,7 +15,6 @@ from torch import nn
 
 from ..errors import UsageError
 from ..model.records_find import tie_records
-from .endpoint import add_endpoint_files
 from .head_format import save_head
 from .licensing import copy_card_and_licences
 from .locating import STEPS_FILE, StoredModel
@@ -53,7 +52,6 @@ def export_model(
         processor.save_pretrained(staging)
         if format == "transformers":
             model.save_pretrained(staging)
-            add_endpoint_files(model.config, staging)
         elif format == "head":
             save_head(model, staging)
         else:

@@ -16,6 +16,8 @@ from ..errors import UsageError
 DEFAULT = "default"
 CONFIG_FILE, HEAD_FILE, FIGURES_FILE = "config.json", "head.safetensors", "test_figures.json"
 STEPS_FILE = "preprocessing.json"  # Only an export for another runtime has it.
+# Only an exported service's model has it. It holds the hash of the model that was converted, and the files' checksums.
+CONVERTED_FILE = "converted.json"
 _SHIPPED = Path(__file__).parents[1] / "shipped"
 MODEL_FILES = (CONFIG_FILE, "preprocessor_config.json", "processor_config.json", "model*.safetensors*", HEAD_FILE)
 
@@ -43,8 +45,16 @@ class StoredModel:
         return (self.folder / HEAD_FILE).is_file()
 
     @cached_property
+    def converted(self) -> dict[str, Any] | None:
+        """Its `converted.json`, if it is an exported service's, which only OpenVINO can run."""
+        path = self.folder / CONVERTED_FILE
+        return json.loads(path.read_bytes()) if path.is_file() else None
+
+    @cached_property
     def sha256(self) -> str:
         """A hash of all that decides its scores: weights, configuration and preprocessing."""
+        if self.converted:
+            return str(self.converted["sha256"])
         digest = hashlib.sha256()
         for path in sorted({path for pattern in MODEL_FILES for path in self.folder.glob(pattern)}):
             with path.open("rb") as file:
@@ -116,6 +126,8 @@ def resolve_model(model: ModelName, also: Sequence[str] = ()) -> StoredModel:
         found = StoredModel(str(model), _download(str(model), also), False)
     if not (found.folder / CONFIG_FILE).is_file():
         raise UsageError(f"{model} is not a finished model's folder: it has no config.json.")
+    if found.converted:
+        raise UsageError(f"{model} is converted for its service. Give find-hf the model that it was exported from.")
     if any(found.folder.glob("*.safetensors")):
         return found
     if (found.folder / STEPS_FILE).exists():

@@ -19,8 +19,8 @@ from find_hf.scoring.assessment import from_pixels
 from find_hf.scoring.calibration import move_operating_point
 from find_hf.scoring.classes import generated_classes
 from find_hf.scoring.devices import pick_device
-from find_hf.scoring.runtimes import compiled
 from find_hf.storage import cache
+from find_hf.storage.openvino_core import ov
 
 IMAGES = [picture(seed) for seed in range(4)]
 
@@ -57,8 +57,8 @@ def test_the_first_inference_runs_alone(tiny_model, monkeypatch):
 
 def test_fp32_is_exact_and_bf16_is_named_only_where_it_is_used(tiny_model, monkeypatch):
     assert "ACCURACY" in str(open_vino(tiny_model).runtime._graph.get_property("EXECUTION_MODE_HINT"))
-    advertised = {"OPTIMIZATION_CAPABILITIES": ["FP32", "BF16"], "INFERENCE_PRECISION_HINT": compiled.ov.Type.f32}
-    monkeypatch.setattr(compiled.ov.Core, "get_property", lambda self, device, name: advertised[name])
+    advertised = {"OPTIMIZATION_CAPABILITIES": ["FP32", "BF16"], "INFERENCE_PRECISION_HINT": ov.Type.f32}
+    monkeypatch.setattr(ov.Core, "get_property", lambda self, device, name: advertised[name])
     assert open_vino(tiny_model, "auto").runtime.precision == "fp32"
 
 

@@ -10,7 +10,7 @@ from helpers import json_lines, picture, python, save_tiny_model
 
 from find_hf import Detector
 from find_hf.errors import ConversionError, UsageError
-from find_hf.scoring.runtimes import compiled, conversion
+from find_hf.scoring.runtimes import conversion
 from find_hf.storage import cache
 from find_hf.storage.loading import load_model
 from find_hf.storage.openvino_core import core
@@ -60,7 +60,7 @@ def test_a_conversion_that_another_process_has_just_finished_is_kept(tmp_path, m
     entry = next(tmp_path.rglob("graph.bin")).parent
     (entry / "theirs").touch()
     aside = entry.rename(tmp_path / "aside")
-    monkeypatch.setattr(compiled.logger, "info", lambda *_: aside.rename(entry))
+    monkeypatch.setattr("find_hf.scoring.runtimes.converted_files.logger.info", lambda *_: aside.rename(entry))
     assert scores(folder, runtime="openvino") == first and (entry / "theirs").exists()
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from statistics import median
+from statistics import median, quantiles
 from typing import Any
 
 from ..report.document import MISSING, Table, Value, number
@@ -16,6 +16,8 @@ def speed_tables(record: Record) -> Iterator[Table]:
         yield from _ratios(rows)
         if rows[0]["processes"]:
             yield _processes(rows)
+    if measured := record.get("service"):
+        yield _service(measured, record["setup"])
     for key, title in (("training", "A training step"), ("harness", "An evaluation")):
         if rates := record.get(key):
             first = median(next(iter(rates.values())))
@@ -68,6 +70,29 @@ def _processes(rows: Sequence[Record]) -> Table:
     cells = [[_name(row), *(_figure(median(values)) for values in zip(*row["processes"], strict=True))] for row in rows]
     columns = ["Detector", "First result, s", "Whole process, s", "Peak memory, MB"]
     return Table("One image in a new process, with the caches filled", columns, cells)
+
+
+def _service(measured: Record, setup: str) -> Table:
+    """`memory` and `health` are sampled at even intervals under overload."""
+    memory, fifth = measured["memory"], max(len(measured["memory"]) // 5, 1)
+    figures = {
+        "detect, files/s": [measured["detect"]],
+        "Eight clients, files/s and % of detect": [measured["served"], 100 * measured["served"] / measured["detect"]],
+        "Eight clients, median and 99th percentile, s": _percentiles(measured["eight"]),
+        "One client, the same": _percentiles(measured["one"]),
+        "Three times its capacity, the same": _percentiles(measured["overloaded"]),
+        "Its health check then, the same": _percentiles(measured["health"]),
+        f"Its peak memory in each fifth of those {measured['minutes']:g} minutes, GB": [
+            max(memory[start : start + fifth]) / 1e9 for start in range(0, min(5 * fifth, len(memory)), fifth)
+        ],
+        "Exported, start to first verdict, s": [median(measured["starts"])],
+    }
+    cells = [[Value(name), Value("; ".join(_figure(one).text for one in own), own[0])] for name, own in figures.items()]
+    return Table(setup, ["On loopback", "Measured"], cells)
+
+
+def _percentiles(seconds: Sequence[float]) -> list[float]:
+    return quantiles(seconds, n=100, method="inclusive")[49::49]
 
 
 def _name(row: Record) -> Value:

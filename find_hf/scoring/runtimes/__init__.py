@@ -30,6 +30,10 @@ def open_runtime(
     for option, value, known in (("precision", precision, PRECISIONS), ("runtime", runtime, RUNTIMES)):
         if value not in known:
             raise UsageError(f"The {option} must be one of {', '.join(known)}, not {value!r}.")
+    if model.converted:
+        from .compiled import open_exported
+
+        return open_exported(model, precision, batch_size)
     required = runtime == "openvino" or precision == "int8"
     fits = model.has_find_head and runtime != "torch" and not compile
     if required and not (fits and device in ("auto", "cpu")):

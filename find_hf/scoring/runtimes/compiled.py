@@ -7,7 +7,6 @@ import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from pathlib import Path
 from typing import Any
 from weakref import WeakSet
 
@@ -16,12 +15,12 @@ from safetensors.numpy import load_file
 
 from ...errors import ConversionError
 from ...model.views_find import Views
-from ...storage.cache import entry_for, filling, is_intact
 from ...storage.locating import StoredModel
-from ...storage.openvino_core import core, inferring, never_free, ov
+from ...storage.openvino_core import core, inferring, never_free
 from ..inputs import Inputs, ToInputs, from_views
 from .base import Output, usable_cores
-from .converted import CHECK_FILE, GRAPH_FILE, HEAD_FILE, SETTINGS_FILE, SOURCES
+from .converted import CHECK_FILE, GRAPH_FILE, HEAD_FILE, SETTINGS_FILE
+from .converted_files import converted_files
 from .precisions import ON_THIS_THREAD, choose_precision, settings_for
 
 logger = logging.getLogger(__name__)
@@ -78,24 +77,22 @@ class OpenVinoRuntime:
         return Output(logits)
 
     def _open(self) -> None:
-        entry = entry_for("compiled", self._model, SOURCES, self._int8, ov.__version__)
-        if not is_intact(entry):
-            self._convert(self._model, entry)
-        settings = json.loads((entry / SETTINGS_FILE).read_bytes())
+        files = converted_files(self._model, self._int8)
+        settings = json.loads(files[SETTINGS_FILE].read_bytes())
         self.config: dict[str, Any] = settings["config"]
         views = Views(**settings["processor"])
         self.views: Views | None = views
         self.to_inputs: ToInputs = partial(from_views, views)
-        self._head = load_file(entry / HEAD_FILE)
+        self._head = load_file(files[HEAD_FILE])
         threads = min(int(os.environ.get("OMP_NUM_THREADS", "").partition(",")[0] or usable_cores()), usable_cores())
         sharing = {"NUM_STREAMS": str(min(threads, 16)), "INFERENCE_NUM_THREADS": threads, "ENABLE_CPU_PINNING": False}
         options = settings_for(self.precision) | sharing | (ON_THIS_THREAD if _after_fork.is_child else {})
-        self._graph = core.compile_model(core.read_model(entry / GRAPH_FILE), "CPU", options)
+        self._graph = core.compile_model(core.read_model(files[GRAPH_FILE]), "CPU", options)
         self._streams = self._graph.get_property("OPTIMAL_NUMBER_OF_INFER_REQUESTS")
         self._pool, self._local, self._pid = ThreadPoolExecutor(self._streams), threading.local(), os.getpid()
         _after_fork.runtimes.add(self)
         if self._int8:
-            self._check(**load_file(entry / CHECK_FILE))
+            self._check(**load_file(files[CHECK_FILE]))
 
     def _check(self, pixels: np.ndarray, logits: np.ndarray) -> None:
         """At every start, since kernels for int8 differ between processors and have had sporadic faults."""
@@ -103,14 +100,13 @@ class OpenVinoRuntime:
         if not np.allclose(found.logits, logits, atol=0.5, rtol=0.5):
             raise ConversionError("In int8, OpenVINO gives other scores for this model than PyTorch does.")
 
-    def _convert(self, model: StoredModel, entry: Path) -> None:
-        from .conversion import convert
 
-        logger.info("Preparing this model for OpenVINO%s, once.", " in int8" * self._int8)
-        try:
-            with filling(entry) as staging:
-                convert(model, staging, self._int8)
-        except OSError as error:
-            raise ConversionError(f"Cannot write to the cache {entry.parent}: {error.strerror}.") from error
-        except RuntimeError as error:  # As OpenVINO reports a full disk.
-            raise ConversionError(f"Cannot convert this model: {str(error).strip().splitlines()[-1]}") from error
+def open_exported(model: StoredModel, precision: str, batch_size: int | None) -> OpenVinoRuntime:
+    """Where int8 fails its check, `auto` has no PyTorch to fall back on."""
+    try:
+        return OpenVinoRuntime(model, precision, batch_size)
+    except ConversionError as error:
+        if precision != "auto":
+            raise
+        logger.warning("%s Scoring in fp32 instead.", error)
+        return OpenVinoRuntime(model, "fp32", batch_size)

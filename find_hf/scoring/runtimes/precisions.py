@@ -26,8 +26,11 @@ def choose_precision(asked: str, model: StoredModel) -> str:
         return asked
     if has_bf16():
         return "bf16"
-    is_alike = model.exits_early and model.config["backbone"] == _MEASURED_IN_INT8
-    return "int8" if is_alike and has_vnni() else "fp32"
+    return "int8" if suits_int8(model) and has_vnni() else "fp32"
+
+
+def suits_int8(model: StoredModel) -> bool:
+    return model.exits_early and model.config["backbone"] == _MEASURED_IN_INT8
 
 
 def settings_for(precision: str) -> dict[str, Any]:
