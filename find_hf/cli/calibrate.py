@@ -62,7 +62,7 @@ def calibrate(
     others = Scan(generated).items() if generated else ()
     stored = resolve_model(model, also=CARD_AND_LICENCES)
     detector = Detector.load(
-        stored, device=device, precision=precision, generated_label=generated_label, pixels_only=True
+        stored, device=device, precision=precision, generated_label=generated_label, pixels_only=True, first_only=True
     )
     margins = np.array(_margins(detector, chain(first, items)))
     require(len(margins), "different ones that can be judged")

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from ..scoring.output import OutputFile
     from ..scoring.worker import Result
 
-_PATHS = "Images, folders, zip, tar, Parquet or Arrow files, hf://datasets/OWNER/NAME, or - for standard input."
+_PATHS = "Images, videos, folders, zip, tar, Parquet or Arrow files, hf://datasets/OWNER/NAME, or - for standard input."
 
 
 def detect(
@@ -32,6 +32,9 @@ def detect(
         Path | None, typer.Option(dir_okay=False, metavar="OUT.html", help="Also write a page with thumbnails.")
     ] = None,
     pixels_only: common.PixelsOnly = False,
+    first_only: Annotated[
+        bool, typer.Option("--first-only", help="Score only the largest picture of each first frame, and no video.")
+    ] = False,
     trust_list: common.TrustList = None,
     engine: Annotated[
         Literal["local", "ray"], typer.Option(help="ray scores on the cluster at RAY_ADDRESS, or starts one here.")
@@ -46,7 +49,7 @@ def detect(
     compile: Annotated[bool, typer.Option("--compile", help="Compile the model first, for long GPU runs.")] = False,
     generated_label: common.GeneratedLabel = None,
 ) -> None:
-    """Score images. Above 0.5 means generated. Exits with 1 if some image has no score."""
+    """Score images and videos. Above 0.5 means generated. Exits with 1 if some image has no score."""
     on_ray = engine == "ray"
     if on_ray and report:
         raise UsageError("--report needs --engine local.")
@@ -65,7 +68,7 @@ def detect(
     if report:
         check_report(report)
     file = OutputFile(output) if output else None
-    scan = Scan(paths, [*(file.own_files if file else []), *filter(None, [report])])
+    scan = Scan(paths, [*(file.own_files if file else []), *filter(None, [report])], videos=not first_only)
     if on_ray:
         check_for_ray(scan)
     # A report shows every image, so with one, those that have a row are scored again.
@@ -75,7 +78,7 @@ def detect(
 
     options: dict[str, Any] = {"pixels_only": pixels_only, "trust_list": trust_list, "generated_label": generated_label}
     load = partial(Detector.load, model, **options, precision=precision, runtime=runtime, batch_size=batch_size)
-    load = partial(load, device=device, compile=compile)
+    load = partial(load, device=device, compile=compile, first_only=first_only)
     with ExitStack() as stack:
         processes = None if on_ray else stack.enter_context(Processes())
         # On Ray this one scores nothing: it fails early, and says which model the workers must have.

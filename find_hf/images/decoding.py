@@ -10,8 +10,8 @@ from PIL import Image
 from ..errors import ImageError
 from ..model.pixels_find import to_rgb
 from .boxes import crop_box
-from .formats import DECODERS, HEAD, check_size, format_of, why_no_image
-from .inputs import ImageSource, faults_of_the_file, stored_source
+from .formats import DECODERS, HEAD, IsVideo, check_size, format_of, video_format_of, why_no_image
+from .inputs import ImageSource, faults_of_the_file, open_bytes, stored_source
 from .stripping import STRIPPERS, ZEROS, Stripped, check_metadata
 
 # What a JPEG decoder makes of blocks whose data ends early.
@@ -32,12 +32,10 @@ def peek(source: ImageSource) -> Iterator[Image.Image]:
         check_size(*source.size)
         yield source
         return
-    with faults_of_the_file():
-        file = io.BytesIO(source) if isinstance(source, bytes) else open(source, "rb")  # noqa: SIM115
-    with file:
+    with open_bytes(source) as file:
         head = file.read(HEAD)
         if not (format := format_of(head)):
-            raise ImageError(why_no_image(head))
+            raise (IsVideo if video_format_of(head) else ImageError)(why_no_image(head))
         try:
             image = _open(file, format)
         except ImageError as refusal:
@@ -51,11 +49,11 @@ def decode(image: Image.Image) -> Image.Image:
     if file is None or file.closed:  # It was decoded before it came here.
         with faults_of_the_file():
             return to_rgb(image)
-    crop = crop_box(_whole(file), *image.size) if format == "AVIF" else None
+    crop = crop_of(image)
     try:
-        pixels = _pixels(image, crop)
+        pixels = pixels_of(image, crop)
     except ImageError as refusal:
-        return _pixels(_open_stripped(file, format, refusal), crop)
+        return pixels_of(_open_stripped(file, format, refusal), crop)
     if format == "JPEG" and not file.closed and _may_be_filled_in(image, file):
         _stripped(file, format)  # Raises if pixels are missing.
     return pixels
@@ -102,7 +100,11 @@ def _is_certain(refusal: ImageError) -> bool:
     return refusal.__cause__ is None
 
 
-def _pixels(image: Image.Image, crop: tuple[int, int, int, int] | None) -> Image.Image:
+def crop_of(image: Any) -> tuple[int, int, int, int] | None:
+    return crop_box(_whole(image.fp), *image.size) if image.format == "AVIF" else None
+
+
+def pixels_of(image: Image.Image, crop: tuple[int, int, int, int] | None = None) -> Image.Image:
     with faults_of_the_file(f"decode the {image.format} data"):
         if crop:  # Not `crop`, which applies Pillow's limit on pixels.
             image = image.resize((crop[2] - crop[0], crop[3] - crop[1]), Image.Resampling.NEAREST, crop)

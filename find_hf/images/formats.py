@@ -37,6 +37,10 @@ HEAD = 512
 pillow_heif.register_heif_opener()
 
 
+class IsVideo(ImageError):
+    pass
+
+
 def check_size(width: int, height: int) -> None:
     if width * height > MAX_PIXELS:
         raise ImageError(f"{width} x {height} pixels is above the limit of {MAX_PIXELS // 10**6} megapixels")
@@ -49,7 +53,7 @@ class _Tiff(TiffImagePlugin.TiffImageFile):
 
     def _setup(self) -> None:
         tags, tag = self.tag_v2, ExifTags.Base
-        if tags.get(tag.NewSubfileType, 0) & 1:
+        if tags.get(tag.NewSubfileType, 0) & 1 and not self.tell():
             raise ImageError("only a preview can be read, as in camera raw files; export the picture first")
         if (compression := tags.get(tag.Compression, 1)) not in TiffImagePlugin.COMPRESSION_INFO:
             raise ImageError(f"TIFF compression number {compression} is not supported")
@@ -141,6 +145,13 @@ DECODERS = {
 }
 FORMATS = tuple(DECODERS)
 _SUFFIXES = {suffix for format in DECODERS.values() for suffix in format.suffixes.split()}
+# By FFmpeg's name for the container. Early QuickTime files have no `ftyp`.
+_VIDEOS = {
+    "mov": rb"....ftyp(?!crx |[MF]4[ABP] )|\0...(moov|wide|free|skip)|....mdat",
+    "matroska": rb"\x1a\x45\xdf\xa3",
+}
+_VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".webm", ".mkv")
+_SOUND_SUFFIXES = (".m4a", ".m4b", ".m4r", ".mka", ".weba")
 # What else turns up under an image's name.
 _OTHERS = {
     rb"version https://git-lfs": "a Git LFS pointer, whose file `git lfs pull` fetches",
@@ -160,6 +171,17 @@ def format_of(head: bytes) -> str | None:
 
 def has_image_suffix(name: str) -> bool:
     return os.path.splitext(name)[1].lower() in _SUFFIXES
+
+
+def video_format_of(head: bytes) -> str | None:
+    return next((name for name, signature in _VIDEOS.items() if re.match(signature, head, re.DOTALL)), None)
+
+
+def is_wanted(name: str, head: bytes = b"", videos: bool = False) -> bool:
+    """Whether the extension or the content is an image's or, with `videos`, a video's."""
+    if has_image_suffix(name) or (videos and name.lower().endswith(_VIDEO_SUFFIXES)):
+        return True
+    return bool(format_of(head) or (videos and video_format_of(head) and not name.lower().endswith(_SOUND_SUFFIXES)))
 
 
 def why_no_image(head: bytes) -> str:

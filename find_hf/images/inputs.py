@@ -1,6 +1,7 @@
 """What may stand for an image, and how its bytes are reached."""
 
 import errno
+import io
 import os
 import select
 import stat
@@ -53,6 +54,11 @@ def stored_source(source: ImageSource) -> Stored:
         with faults_of_the_file():
             return from_array(source)
     raise ImageError("there is no image in this row")
+
+
+def open_bytes(source: str | os.PathLike[str] | bytes) -> IO[bytes]:
+    with faults_of_the_file():
+        return io.BytesIO(source) if isinstance(source, bytes) else open(source, "rb")
 
 
 def open_file(path: str | os.PathLike[str]) -> IO[bytes]:

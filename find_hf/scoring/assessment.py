@@ -23,12 +23,13 @@ _DECLARED = {
 
 @dataclass(frozen=True)
 class Part:
-    """One picture of a file that holds several: a panel at `region`, or a frame at `time` seconds."""
+    """One picture of a file that holds several: a panel at `region`, a frame at `time` seconds, or a `page`."""
 
     margin: float
     label: str
     region: tuple[int, int, int, int] | None = None
     time: float | None = None
+    page: int | None = None
 
     @property
     def score(self) -> float:
@@ -46,6 +47,7 @@ class Assessment:
     provenance: What the file says about its origin, if anything.
     region: The part of the upright image that was scored, as left, top, right and bottom. None is all of it.
     parts: The panels or frames that were scored. Empty for a single picture.
+    unread: How far a damaged video or animation was read.
     """
 
     margin: float
@@ -56,6 +58,7 @@ class Assessment:
     provenance: Provenance | None = None
     region: tuple[int, int, int, int] | None = None
     parts: tuple[Part, ...] = ()
+    unread: str | None = None
 
     @property
     def score(self) -> float:
@@ -65,7 +68,9 @@ class Assessment:
     def label(self) -> str:
         if self.reason:
             return UNCERTAIN
-        return verdict(self.score) if self.basis == "pixels" else LABEL_NAMES[GENERATED]
+        if self.basis == "part":
+            return LABEL_NAMES[any(part.label == LABEL_NAMES[GENERATED] for part in self.parts)]
+        return LABEL_NAMES[GENERATED] if self.basis == "metadata" else verdict(self.score)
 
 
 def from_pixels(margin: float, curve: Mapping[str, float] | None, doubt: str | None) -> Assessment:

@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import operator
 import os
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
@@ -11,9 +12,10 @@ from ..errors import ImageError, ScoringError, UsageError
 from ..images import ImageSource, stored_source
 from ..images.provenance import ProvenanceReader
 from ..storage.locating import DEFAULT, ModelName, StoredModel, resolve_model
-from .assessment import Assessment, from_pixels, with_framing, with_provenance
+from .assessment import Assessment, with_provenance
 from .classes import generated_classes, margin_of
-from .preparing import Prepared, Sketcher, prepare
+from .parts import first_wanted, judge, still_wanted
+from .preparing import Prepared, Preparer, Sketcher
 from .processes import Processes
 from .runtimes import open_runtime
 from .runtimes.base import Output, Runtime
@@ -44,6 +46,7 @@ class Detector:
         generated_label: The labels that mean generated, with commas between, where their names do not say.
         pixels_only: Do not read what files declare about their origin. `score` and `score_many` never do.
         trust_list: A PEM file with the certificates of the authorities whose Content Credentials are trusted.
+        first_only: Judge an image by the largest picture in its first frame alone, and refuse videos.
     """
 
     def __init__(
@@ -52,8 +55,9 @@ class Detector:
         generated_label: str | None = None,
         pixels_only: bool = False,
         trust_list: str | os.PathLike[str] | None = None,
+        first_only: bool = False,
     ) -> None:
-        self.runtime = runtime
+        self.runtime, self.first_only = runtime, first_only
         id2label = {int(index): name for index, name in runtime.config["id2label"].items()}
         self.generated = generated_classes([id2label[index] for index in sorted(id2label)], generated_label)
         self.provenance_reader = None if pixels_only else ProvenanceReader(trust_list)
@@ -68,6 +72,7 @@ class Detector:
         generated_label: str | None = None,
         pixels_only: bool = False,
         trust_list: str | os.PathLike[str] | None = None,
+        first_only: bool = False,
         **options: Any,
     ) -> "Detector":
         """`model` is a folder, a Hub id or `default`. The further options are those of `find-hf detect`:
@@ -76,6 +81,7 @@ class Detector:
         """
         stored = resolve_model(model)
         own: dict[str, Any] = {"generated_label": generated_label, "pixels_only": pixels_only, "trust_list": trust_list}
+        own["first_only"] = first_only
         detector = cls(open_runtime(stored, **options), **own)
         detector.stored, detector._load_again = stored, partial(cls.load, stored, **own, **options)
         return detector
@@ -89,19 +95,21 @@ class Detector:
         generated_label: str | None = None,
         pixels_only: bool = False,
         trust_list: str | os.PathLike[str] | None = None,
+        first_only: bool = False,
         **options: Any,
     ) -> "Detector":
         """A model in memory, which runs in PyTorch and can no longer be trained or saved."""
         from .runtimes.pytorch import TorchRuntime
 
-        return cls(TorchRuntime(model, processor, **options), generated_label, pixels_only, trust_list)
+        return cls(TorchRuntime(model, processor, **options), generated_label, pixels_only, trust_list, first_only)
 
     @property
     def fingerprint(self) -> str:
-        """Of a loaded detector, a hash of the model's files, its labels' meaning and the way it reads metadata."""
+        """Of a loaded detector, a hash of the model's files, its labels' meaning and the way it reads files."""
         assert self.stored is not None
         reading = self.provenance_reader and self.provenance_reader.trust_anchors
-        return hashlib.sha256(repr((self.stored.sha256, self.generated.tolist(), reading)).encode()).hexdigest()
+        facts = (self.stored.sha256, self.generated.tolist(), reading, *["first only"] * self.first_only)
+        return hashlib.sha256(repr(facts).encode()).hexdigest()
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         """A loaded detector travels as the way to load it, and as a hash by which `datasets` keys its cache."""
@@ -110,16 +118,16 @@ class Detector:
         )
 
     def score(self, image: ImageSource) -> float:
-        """The softmax of `generated` for one image. Raises `ImageError` if it cannot be read."""
-        return self._assess(self.prepare(image)).score
+        """The softmax of `generated` for an image's main picture, or a video's frames. May raise `ImageError`."""
+        return self._assess(self.prepare(image, parts=False)).score
 
     def score_many(self, images: Iterable[LazySource]) -> Iterator[float | ImageError]:
         """A score or an error for each image, in order, as they become ready."""
-        results = stream(self.runtime, images, self.prepare, self._submit)
+        results = stream(self.runtime, images, partial(self.prepare, parts=False), self._submit)
         return (result if isinstance(result, ImageError) else result.assessment.score for _, result in results)
 
     def assess(self, image: ImageSource) -> Assessment:
-        """As `score`, with the label, the calibrated probability and what the file declares."""
+        """As `score`, with the label, the calibrated probability, the parts and what the file declares."""
         return self._assess(self.prepare(image, reader=self.provenance_reader))
 
     def assess_many(self, images: Iterable[LazySource]) -> Iterator[Assessment | ImageError]:
@@ -138,11 +146,13 @@ class Detector:
         sketch: Sketcher | None = None,
         reader: ProvenanceReader | None = None,
         processes: Processes | None = None,
+        parts: bool = True,
     ) -> Prepared:
         """A processor that is not FIND's own stays in this process, since each worker would need PyTorch for it."""
-        work = partial(prepare, self.runtime.views, self.runtime.to_inputs, sketch, reader)
+        views, whole = self.runtime.views, not self.first_only
+        work = Preparer(views, self.runtime.to_inputs, sketch, reader, parts=parts and whole, videos=whole)
         stored = stored_source(source() if callable(source) else source)
-        if processes and (self.runtime.views or processes.takes_any_processor):
+        if processes and (views or processes.takes_any_processor):
             return processes.call(work, stored)
         return work(stored)
 
@@ -150,27 +160,47 @@ class Detector:
         return margin_of(output.logits, self.generated)
 
     def _assess(self, prepared: Prepared) -> Assessment:
-        return self._examined(prepared, *self.runtime.submit([prepared.inputs])()).assessment
+        (result,) = self._submit([prepared])()
+        assert isinstance(result, Examined)
+        return result.assessment
 
     def _submit(self, batch: list[Prepared | ImageError]) -> Callable[[], list[Examined | ImageError]]:
-        good = [item.inputs for item in batch if not isinstance(item, ImageError)]
-        wait = self.runtime.submit(good) if good else list[Output]
+        """Some of a clip's frames are scored only if the first few leave it open."""
+        files = [item for item in batch if not isinstance(item, ImageError)]
+        wait = self._start(files, list(map(first_wanted, files)))
 
         def collect() -> list[Examined | ImageError]:
-            outputs = iter(wait())
-            return [item if isinstance(item, ImageError) else self._examined(item, next(outputs)) for item in batch]
+            first = wait()
+            later = self._start(files, list(map(still_wanted, files, map(self._margins, first))))()
+            found = map(self._examined, files, map(operator.or_, first, later))
+            return [item if isinstance(item, ImageError) else next(found) for item in batch]
 
         return collect
 
-    def _examined(self, prepared: Prepared, output: Output) -> Examined:
-        margin = self.margin(output)
-        if not math.isfinite(margin):
+    def _start(self, files: list[Prepared], wanted: list[list[int]]) -> Callable[[], list[dict[int, Output]]]:
+        rows = [file.pictures[number].inputs for file, own in zip(files, wanted, strict=True) for number in own]
+        size = max(self.runtime.batch_size, len(files))
+        waits = [self.runtime.submit(rows[start : start + size]) for start in range(0, len(rows), size)]
+
+        def collect() -> list[dict[int, Output]]:
+            outputs = (output for wait in waits for output in wait())
+            return [{number: next(outputs) for number in own} for own in wanted]
+
+        return collect
+
+    def _margins(self, outputs: dict[int, Output]) -> dict[int, float]:
+        margins = {number: self.margin(output) for number, output in outputs.items()}
+        if not all(map(math.isfinite, margins.values())):
             cause = "Its weights may be damaged." if self.runtime.precision == "fp32" else "Try --precision fp32."
             raise ScoringError(f"The model gave no finite score for an image that was read well. {cause}")
+        return margins
+
+    def _examined(self, prepared: Prepared, outputs: dict[int, Output]) -> Examined:
         curve = (self.runtime.config.get("calibration") or {}).get("probability")
-        assessment = with_framing(from_pixels(margin, curve, prepared.reason), prepared.framing)
-        assessment = with_provenance(assessment, prepared.provenance)
-        return Examined(assessment, prepared, stopped_early=output.stopped_early)
+        assessment = with_provenance(judge(prepared, self._margins(outputs), curve), prepared.provenance)
+        places = filter(None, (prepared.pictures[number].place for number in sorted(outputs)))
+        sketches = tuple(place.sketch for place in places if prepared.sketch is not None)
+        return Examined(assessment, prepared, sketches, outputs[0].stopped_early)
 
 
 def _unpickle(load: Callable[[], Detector], fingerprint: str) -> Detector:

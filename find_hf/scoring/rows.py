@@ -9,6 +9,7 @@ from io import StringIO
 from typing import Any, NamedTuple
 
 from ..errors import ImageError, one_line
+from ..labels import GENERATED, LABEL_NAMES
 from ..sources.items import STDIN
 from .assessment import Assessment, Part
 
@@ -45,7 +46,8 @@ def fields(result: Assessment | ImageError) -> Fields:
     """A row's fields after its path, without those that have no value."""
     if isinstance(result, ImageError):
         return {"error": str(result)}
-    values = {name: getattr(result, name) for name in ("score", "label", "basis", "probability", "prior", "reason")}
+    values = {name: getattr(result, name) for name in ("score", "label", "basis", "probability", "prior")}
+    values["reason"] = result.reason or result.unread
     values["provenance"] = result.provenance and result.provenance.to_dict()
     values["region"] = result.region and [int(side) for side in result.region]
     values["parts"] = list(map(_part_fields, result.parts)) or None
@@ -54,7 +56,7 @@ def fields(result: Assessment | ImageError) -> Fields:
 
 def _part_fields(part: Part) -> Fields:
     region = part.region and [int(side) for side in part.region]
-    return present({"score": part.score, "label": part.label, "region": region, "time": part.time})
+    return present({"score": part.score, "label": part.label, "region": region, "time": part.time, "page": part.page})
 
 
 def present(values: Fields) -> Fields:
@@ -77,10 +79,13 @@ def _table_row(path: str, result: Assessment | ImageError) -> str:
     if isinstance(result, ImageError):
         return f"{'':>6}  {'error':<9}  {'':>11}  {one_line(f'{path}: {result}')}"
     chance = "" if result.probability is None else percentage(result.probability)
-    notes = [result.reason, str(result.provenance or "")]
-    if result.basis == "metadata":
-        chance = "by metadata"
-    if result.region:
+    notes = [result.reason or result.unread, str(result.provenance or "")]
+    if result.basis != "pixels":
+        chance = f"by {result.basis}"
+    if result.parts:
+        count = sum(part.label == LABEL_NAMES[GENERATED] for part in result.parts)
+        notes.append(f"{count} of {len(result.parts)} parts flagged")
+    elif result.region:
         left, top, right, bottom = result.region
         notes.append(f"scored only the {right - left} x {bottom - top} pixels from left {left}, top {top}")
     text = f"{path}: {'; '.join(filter(None, notes))}" if any(notes) else path

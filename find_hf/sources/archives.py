@@ -13,7 +13,7 @@ from functools import partial
 from typing import IO, Any, NamedTuple
 
 from ..errors import ImageError
-from ..images.formats import HEAD, format_of, has_image_suffix
+from ..images.formats import HEAD, is_wanted
 from ..images.inputs import MAX_BYTES, check_length, read_limited
 from .items import PassedOver
 from .nameset import NameSet
@@ -39,13 +39,13 @@ class Archived(NamedTuple):
     open: Callable[[], Any] | None  # None for a link.
     start: int = -1
 
-    def read(self) -> bytes | PassedOver:
-        """Its bytes, if its extension or its content is an image's."""
+    def read(self, videos: bool = False) -> bytes | PassedOver:
+        """Its bytes, if its extension or its content is that of something to score."""
         if self.open is None:
             return PassedOver("link")
         with self.open() as file:
             head = file.read(HEAD)
-            if not (has_image_suffix(self.path) or format_of(head)):
+            if not is_wanted(self.path, head, videos):
                 return PassedOver.file(self.path)
             check_length(self.size)
             return read_limited(file, head)
@@ -78,7 +78,7 @@ def _open_zipped(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> IO[bytes]:
     # With the other methods, the library puts no bound on what one read unpacks.
     if not encrypted and entry.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
         return archive.open(entry)
-    if not has_image_suffix(entry.filename):
+    if not is_wanted(entry.filename, videos=True):
         return io.BytesIO()
     cause = "encrypted" if encrypted else "compressed with a method other than deflate"
     raise ImageError(f"it is {cause}; unpack the archive first")

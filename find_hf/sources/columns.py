@@ -8,7 +8,7 @@ from functools import partial
 import pyarrow as pa
 
 from ..errors import ImageError
-from ..images.formats import HEAD, format_of, has_image_suffix
+from ..images.formats import HEAD, is_wanted
 from ..images.inputs import check_length
 from .items import File, Member, PassedOver
 from .tables import Cell, Part, holds_files, is_file
@@ -44,12 +44,12 @@ class ImageColumns:
         data, path = cell.data, cell.path or ""
         if isinstance(data, ImageError):
             raise data
-        is_image = column in self.certain or has_image_suffix(path)
+        is_image = column in self.certain or is_wanted(path, videos=table.videos)
         if not data and path and is_image:
             return table.beside(path)
         if data is None and self.certain == [column]:
             raise ImageError("there is no image in this row")
-        if data is not None and (is_image or format_of(bytes(data[:HEAD]))):
+        if data is not None and (is_image or is_wanted(path, bytes(data[:HEAD]), table.videos)):
             check_length(len(data))
             return bytes(data)
         return PassedOver.file(path) if column in self.main or len(data or b"") > _LONGEST_HASH else None

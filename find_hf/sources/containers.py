@@ -8,7 +8,7 @@ from functools import partial
 from itertools import chain
 from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
-from ..images.formats import HEAD, format_of, has_image_suffix
+from ..images.formats import HEAD, format_of, is_wanted
 from ..images.inputs import faults_of_the_file, open_file, read_limited
 from .archives import COMPRESSIONS, Archived, tar_files, zip_files
 from .items import STDIN, File, Member
@@ -47,7 +47,7 @@ class Container(NamedTuple):
 
     def members(self) -> Iterator[Member]:
         if self.kind not in TABLES:
-            return (Member(file.name, file.read) for file in self.archived())
+            return (Member(file.name, partial(file.read, self.file.videos)) for file in self.archived())
         from .columns import table_members
 
         return table_members(self.parts(), self.file)
@@ -67,7 +67,7 @@ def container_kind(name: str, head: bytes = b"") -> str | None:
 def may_be_container(file: File) -> bool:
     """In a folder, its extension must say so. A file that the user named is known by its content too."""
     return bool(container_kind(file.name) and (file.state or file.is_named)) or (
-        file.is_named and not has_image_suffix(file.name)
+        file.is_named and not is_wanted(file.name, videos=file.videos)
     )
 
 

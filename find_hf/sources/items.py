@@ -22,12 +22,14 @@ class File(NamedTuple):
     Attributes:
         root: The folder that the user gave, in which it was found. None if they named the file itself.
         state: Text that changes when the file does. Empty for a stream, which can be read only once.
+        videos: Whether the reader takes videos, or passes them over.
     """
 
     name: str
     root: str | None
     state: str
     hub: "HubFile | None" = None
+    videos: bool = False
 
     @classmethod
     def local(cls, name: str, root: str | None = None) -> "File":

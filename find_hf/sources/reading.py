@@ -6,7 +6,7 @@ from functools import partial
 from xxhash import xxh3_128_hexdigest
 
 from ..errors import ImageError
-from ..images.formats import has_image_suffix
+from ..images.formats import is_wanted
 from ..images.inputs import check_length, faults_of_the_file, read_limited
 from .containers import may_be_container, open_container
 from .items import File, Item, Member, PassedOver, file_state
@@ -40,7 +40,7 @@ def read(file: File, is_done: IsDone) -> Iterator[Item | PassedOver]:
 def _single(file: File, is_done: IsDone) -> Iterator[Item | PassedOver]:
     if is_done(file.name, file.state):
         return
-    if file.is_named or (has_image_suffix if file.hub else is_image)(file.name):
+    if file.is_named or (is_wanted if file.hub else is_image)(file.name, videos=file.videos):
         yield Item(file.name, partial(_download, file) if file.hub else file.name, file.state)
     else:
         yield PassedOver.file(file.name)

@@ -31,12 +31,14 @@ class Scan:
         visited: The names of the files that were reached so far.
     """
 
-    def __init__(self, paths: Sequence[str], own_files: Sequence[str | os.PathLike[str]] = ()) -> None:
+    def __init__(
+        self, paths: Sequence[str], own_files: Sequence[str | os.PathLike[str]] = (), videos: bool = False
+    ) -> None:
         local = [path for path in paths if path != STDIN and not path.startswith("hf://")]
         _check_present(local)
         if STDIN in paths and (paths.count(STDIN) > 1 or sys.stdin is None or sys.stdin.isatty()):
             raise UsageError("Give - once, and pipe an image or an archive into the command.")
-        self.paths, self.local = paths, local
+        self.paths, self.local, self._videos = paths, local, videos
         self.streams = [STDIN] * (STDIN in paths) + [path for path in local if _is_stream(path)]
         self.passed_over: Counter[str] = Counter()
         self.passed_over_names: list[str] = []
@@ -64,7 +66,7 @@ class Scan:
             for file in found:
                 if not is_clutter(os.path.basename(file.name)):  # A shell's * brings it along.
                     self.visited.add(file.name)
-                    yield file
+                    yield file._replace(videos=self._videos)
 
     def items(self, is_done: IsDone = lambda *_: False) -> Iterator[Item]:
         """Raises `UsageError` if there is none."""

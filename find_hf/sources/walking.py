@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 from ..errors import ImageError
-from ..images.formats import HEAD, format_of, has_image_suffix
+from ..images.formats import HEAD, is_wanted
 from ..images.inputs import faults_of_the_file
 
 
@@ -55,13 +55,13 @@ def is_clutter(name: str) -> bool:
     return name.startswith("._") or name.lower() in ("thumbs.db", ".ds_store")
 
 
-def is_image(path: str) -> bool:
-    """Whether something found in a folder should be opened: its extension or its content is an image's."""
+def is_image(path: str, videos: bool = False) -> bool:
+    """Whether something found in a folder should be opened, by its extension or its content."""
     if not os.path.isfile(path):
         # A broken link and a closed folder deserve an error row; a pipe is not ours to read.
-        return os.path.isdir(path) or (has_image_suffix(path) and not os.path.exists(path))
-    if has_image_suffix(path):
+        return os.path.isdir(path) or (is_wanted(path, videos=videos) and not os.path.exists(path))
+    if is_wanted(path, videos=videos):
         return True
     with suppress(ImageError), faults_of_the_file(), open(path, "rb") as file:
-        return format_of(file.read(HEAD)) is not None
+        return is_wanted(path, file.read(HEAD), videos)
     return False

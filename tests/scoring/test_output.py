@@ -19,11 +19,11 @@ from scans import IMAGES, parquet, table_of, tarred, write_files, zipped
 from find_hf import Detector
 from find_hf.errors import ImageError, UsageError
 from find_hf.images.provenance import Provenance
-from find_hf.scoring.assessment import Assessment
+from find_hf.scoring.assessment import Assessment, Part
 from find_hf.scoring.output import OutputFile
 from find_hf.scoring.output.parquet import SCHEMA
 from find_hf.scoring.output.record import Record
-from find_hf.scoring.rows import unescaped
+from find_hf.scoring.rows import present, unescaped
 from find_hf.sources.items import Item
 from find_hf.sources.scan import Scan
 
@@ -287,6 +287,17 @@ def test_each_version_is_continued_and_a_later_one_refused(suffix, specimens):
     Path(f"new.{suffix}.scan.json").write_text(json.dumps({"format": "find-hf scan", "format_version": 3}))
     with pytest.raises(UsageError, match="format version 3"):
         write(f"new.{suffix}")
+
+
+@SUFFIXES
+def test_parts_outlast_a_later_run(suffix):
+    parts = (Part(0.0, "real", (1, 2, 3, 4)), Part(0.0, "real", time=0.0), Part(0.0, "real", page=2))
+    write(f"out.{suffix}", {"/a.gif": Assessment(0.0, parts=parts)})
+    write(f"out.{suffix}", {"/e.png": Assessment(1.0)})
+    found = stored(f"out.{suffix}")[0]["parts"]
+    places = [{"region": [1, 2, 3, 4]}, {"time": 0}, {"page": 2}]
+    expected = [{"score": 0.5, "label": "real", **place} for place in places]
+    assert list(map(present, json.loads(found) if suffix == "csv" else found)) == expected
 
 
 def test_parquet_has_every_field_of_a_row():

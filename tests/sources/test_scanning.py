@@ -93,7 +93,7 @@ def test_a_container_that_was_cut_off_is_never_a_success(name):
 
 
 def test_rows_are_the_same_as_for_files_and_the_report_has_them(detect, tmp_path, hub, monkeypatch):
-    others = {"a.pdf": b"%PDF", "b.PDF": b"%PDF", "c.mp4": b"\0\0\0\x18ftypmp42", "inner.zip": b"PK\3\4"}
+    others = {"a.pdf": b"%PDF", "b.PDF": b"%PDF", "c.m4a": b"\0\0\0\x18ftypmp42", "inner.zip": b"PK\3\4"}
     files = {"b.zip": zipped(IMAGES | others | {"__MACOSX/._00.png": b"?"}), "c.parquet": CONTAINERS["a.parquet"][0]}
     write_files(tmp_path / "in", IMAGES | files | {"d.pdf": b"%PDF", "e.parquet": parquet(pa.table({"n": [1]}))})
     hub.add("dataset", "user/set", IMAGES | {"README.md": b"#"})
@@ -103,7 +103,7 @@ def test_rows_are_the_same_as_for_files_and_the_report_has_them(detect, tmp_path
     scores = [row["score"] for row in rows]
     assert done.code == 0 and rows[-1]["path"] == "-" and len(set(scores[:6])) == 6
     assert scores == pytest.approx(scores[:6] * 4 + scores[:1], abs=1e-5)
-    assert "7 passed over (3 .pdf, 1 .mp4, 1 .zip, 1 .parquet, 1 .md)" in done.err
+    assert "7 passed over (3 .pdf, 1 .m4a, 1 .zip, 1 .parquet, 1 .md)" in done.err
     assert all(row["path"] in Path("report.html").read_text() for row in rows)
     assert sorted(os.listdir()) == ["in", "report.html"]
 

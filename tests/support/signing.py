@@ -54,5 +54,5 @@ def sign(data, actions, format="jpeg", ingredient=None, remote=None, **more):
         builder.set_remote_url(remote)
         builder.set_no_embed()
     signer = c2pa.Signer.from_info(c2pa.C2paSignerInfo("es256", LEAF, key, None))
-    builder.sign(signer, f"image/{format}", io.BytesIO(data), signed)
+    builder.sign(signer, format if "/" in format else f"image/{format}", io.BytesIO(data), signed)
     return signed.getvalue()

@@ -3,6 +3,7 @@
 Pillow's are used only for the rarer formats: it drops or refuses those of a file with a large or damaged one.
 """
 
+import io
 import zlib
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -17,6 +18,8 @@ MAX_BLOCK = 8 * 2**20
 # Of a PNG's texts, no further one is read after this many bytes.
 MAX_TOTAL = 2 * MAX_BLOCK
 _MANIFEST = b"jumdc2pa"  # How the box that holds Content Credentials describes itself.
+_MANIFEST_BOX = b"uuid" + bytes.fromhex("d8fec3d61b0e483c92975828877ec481")
+_XMP_BOX = b"uuid" + bytes.fromhex("be7acfcb97a942e89c71999491e3afac")
 _XMP_KEY, _XMP_IN_JPEG = "XML:com.adobe.xmp", b"http://ns.adobe.com/xap/1.0/\0"
 # As ImageMagick writes them.
 _RAW_PROFILES = {"Raw profile type xmp": "xmp", "Raw profile type exif": "exif"}
@@ -59,6 +62,23 @@ def blocks_of_image(image: Image.Image) -> Blocks:
     }
     xmp, exif = texts.pop("xmp", b""), texts.pop("exif", b"")
     return Blocks(texts, texts.pop(_XMP_KEY, xmp), exif)
+
+
+def blocks_of_video(file: IO[bytes], tags: dict[str, str]) -> Blocks:
+    """An MP4 or MOV file has XMP and Content Credentials in boxes of their own, which are found without reading on."""
+    found = Blocks({key: text.encode(errors="replace")[:MAX_BLOCK] for key, text in tags.items()})
+    start, end = 0, file.seek(0, io.SEEK_END)
+    while start < end:
+        file.seek(start)
+        head = file.read(24)
+        size = int.from_bytes(head[8:16] if head[:4] == b"\0\0\0\1" else head[:4])
+        if size < 8:
+            break
+        found.has_manifest |= head[4:] == _MANIFEST_BOX
+        if head[4:] == _XMP_BOX:
+            found.xmp = file.read(min(max(size - len(head), 0), MAX_BLOCK))
+        start += size
+    return found
 
 
 def _mentions_manifest(file: IO[bytes]) -> bool:

@@ -1,16 +1,16 @@
 """Reading all that one file declares, and choosing what to report."""
 
-import io
 import os
 import re
 import ssl
 from pathlib import Path
+from typing import IO
 
 from PIL import Image
 
 from ...errors import UsageError
-from ..inputs import Stored
-from .blocks import blocks_of_file, blocks_of_image
+from ..inputs import Stored, open_bytes
+from .blocks import Blocks, blocks_of_file, blocks_of_image, blocks_of_video
 from .credentials import create_context, read_credentials
 from .declaration import STRENGTH, Provenance
 from .tags import read_tags
@@ -28,9 +28,14 @@ class ProvenanceReader:
             if not os.path.isfile(path := os.fsdecode(getattr(source, "filename", ""))):
                 return _strongest(read_tags(blocks_of_image(source), None))
             source = path
-        with io.BytesIO(source) if isinstance(source, bytes) else open(source, "rb") as file:
-            blocks = blocks_of_file(file, image)
-            credentials = read_credentials(file, self.trust_anchors) if blocks.has_manifest else None
+        with open_bytes(source) as file:
+            return self._declared(file, blocks_of_file(file, image))
+
+    def read_video(self, file: IO[bytes], tags: dict[str, str]) -> Provenance | None:
+        return self._declared(file, blocks_of_video(file, tags))
+
+    def _declared(self, file: IO[bytes], blocks: Blocks) -> Provenance | None:
+        credentials = read_credentials(file, self.trust_anchors) if blocks.has_manifest else None
         return _strongest(read_tags(blocks, credentials))
 
 

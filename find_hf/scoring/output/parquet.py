@@ -20,10 +20,11 @@ _TYPES = {
     **dict.fromkeys(("score", "probability", "prior", "time"), pa.float64()),
     **dict.fromkeys(("signed", "intact", "trusted"), pa.bool_()),
     "region": pa.list_(pa.int32()),
+    "page": pa.int32(),
 }
 _TYPES["provenance"] = pa.struct({name: _TYPES.get(name, pa.string()) for name in _PROVENANCE})
 _TYPES["parts"] = pa.list_(
-    pa.struct({name: _TYPES.get(name, pa.string()) for name in ("score", "label", "region", "time")})
+    pa.struct({name: _TYPES.get(name, pa.string()) for name in ("score", "label", "region", "time", "page")})
 )
 SCHEMA = pa.schema({name: _TYPES.get(name, pa.string()) for name in COLUMNS})
 

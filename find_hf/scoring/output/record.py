@@ -75,7 +75,7 @@ class Record:
         if self.fingerprint != new.fingerprint:
             raise UsageError(
                 f"{path} holds the rows of another model ({self.model}), or of one with another --pixels-only, "
-                "--trust-list or --generated-label. Choose another --output, or delete it."
+                "--first-only, --trust-list or --generated-label. Choose another --output, or delete it."
             )
         if self.folder and not any(map(str.__eq__, self.folder, _working_folder(path))):
             raise UsageError(f"The paths in {path} start from another folder. Continue the scan from where it began.")
