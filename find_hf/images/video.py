@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image
 
 from ..errors import ImageError
-from .formats import HEAD, video_format_of
+from . import formats
 from .frames import MAX_FRAMES, Frame
 from .inputs import faults_of_the_file
 
@@ -37,10 +37,10 @@ _UPRIGHT = {
 def open_video(file: IO[bytes]) -> Iterator["Video"]:
     """FFmpeg is told the format, so it cannot take the file for a playlist. It gets no name, and may open nothing."""
     file.seek(0)
-    format = video_format_of(file.read(HEAD))
+    format = formats.video_format_of(file.read(formats.HEAD))
     assert format
     file.seek(0)
-    options = _CLOSED | {"max_pixels": str(MAX_PIXELS)}
+    options = _CLOSED | {"max_pixels": str(_most_pixels())}
     with _faults():
         container = av.open(file, "r", format, options, metadata_errors="replace", io_open=_refuse)
     with container:
@@ -62,9 +62,9 @@ class Video:
         self.tags: dict[str, str] = dict(container.metadata)
         if not (codec := self._stream.codec_context):
             raise ImageError("its video codec is not supported")
-        if codec.width * codec.height > MAX_PIXELS:
-            raise ImageError(f"{codec.width} x {codec.height} pixels is above a video's limit of 40 megapixels")
-        codec.options = {"max_pixels": str(MAX_PIXELS)}
+        if codec.width * codec.height > (most := _most_pixels()):
+            raise ImageError(f"{codec.width} x {codec.height} pixels is above the limit of {most // 10**6} megapixels")
+        codec.options = {"max_pixels": str(most)}
         self._start = float((self._stream.start_time or 0) * self._stream.time_base)
 
     def frames(self) -> Iterator[Frame]:
@@ -136,6 +136,11 @@ def _upright(frame: Any) -> Image.Image:
     matrix = np.frombuffer(bytes(side), np.int32)[[0, 1, 3, 4]].astype(float)
     signs: Any = tuple(np.sign(matrix) * (abs(matrix) > abs(matrix).max() / 2))
     return image.transpose(_UPRIGHT[signs]) if signs in _UPRIGHT else image
+
+
+def _most_pixels() -> int:
+    """The service lowers the limit for images."""
+    return min(MAX_PIXELS, formats.MAX_PIXELS)
 
 
 def _refuse(*_: object) -> IO[bytes]:

@@ -57,6 +57,12 @@ def test_files_are_named_by_hash_and_listed_in_the_manifests_order(rebuild, fold
     assert [(folder / path).read_bytes() for path in listed(folder)] == list(FILES.values())
 
 
+def test_clips_are_fetched_on_request_and_listed_apart(rebuild, folder, monkeypatch):
+    monkeypatch.setattr(corpus, "CLIPS", corpus.MANIFEST)
+    assert rebuild("--clips").code == rebuild("--clips").code == 0 and not (folder / "labels.csv").exists()
+    assert (folder / "clips.csv").read_text() == LABELS.replace("images/", "clips/")
+
+
 def test_wrong_and_missing_files_are_left_out_until_a_rerun_gets_them(rebuild, hub, folder):
     served = dict(hub.plain_files)
     hub.plain_files["/owner/name/abc/b.png"] = b"changed"

@@ -117,7 +117,7 @@ def test_any_damage_to_a_video_ends_in_frames_or_an_error(format, place, junk, i
 
 def test_sound_alone_and_huge_frames_are_refused(monkeypatch):
     assert sampled(video([], "webm", sound=1)) == ([], "it holds sound, but no picture")
-    monkeypatch.setattr(videos, "MAX_PIXELS", 1000)
+    monkeypatch.setattr(videos.formats, "MAX_PIXELS", 1000)
     frames, error = sampled(CLIPS["webm"])
     assert not frames and "limit" in error
 

@@ -18,6 +18,7 @@ def corpus(
         typer.Option(exists=True, file_okay=False, help="Download nothing: read the clones at DIR/OWNER+NAME/repo."),
     ] = None,
     split: Annotated[Literal["train", "test"] | None, typer.Option(help="Fetch only this split.")] = None,
+    clips: Annotated[bool, typer.Option("--clips", help="Fetch the videos instead, for clips/ and clips.csv.")] = False,
     source: Source = _GITHUB,
 ) -> None:
     """Download the default detector's corpus (under 5 GB, for research use only) and check its hashes."""
@@ -25,7 +26,8 @@ def corpus(
     from ..corpus.fetching import download, read_clone
 
     read = partial(read_clone, clones) if clones else partial(download, source)
-    _finish(rebuild(folder, read, split), folder / "labels.csv")
+    labels = folder / ("clips.csv" if clips else "labels.csv")
+    _finish(rebuild(labels, read, split, clips), labels)
 
 
 def sample(

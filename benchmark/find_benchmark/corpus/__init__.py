@@ -11,18 +11,19 @@ from find_hf.errors import UsageError
 from .fetching import SourceFile, fetch_missing, read_manifest
 
 MANIFEST = Path(__file__).parent / "manifest.csv"
+CLIPS = MANIFEST.with_name("clips.csv")
 _COLUMNS = ["path", "label", "generator", "split", "group", "kind"]
 
 
-def rebuild(output: Path, read: Callable[[SourceFile], bytes], split: str | None = None) -> list[str]:
-    """Fetch the files of `split` that `output` lacks, and list all that it then has in labels.csv.
+def rebuild(labels: Path, read: Callable[[SourceFile], bytes], split: str | None, clips: bool) -> list[str]:
+    """Fetch the files of `split` that the folder of `labels` lacks, and list there all that it then has.
 
     Returns a message for each file that cannot be had.
     """
-    labels = output / "labels.csv"
+    output, folder = labels.parent, "clips" if clips else "images"
     if labels.exists() and not _is_ours(labels):
         raise UsageError(f"{labels} is not the corpus's, and would be replaced. Choose another folder.")
-    sources = [source | {"path": _path(source)} for source in read_manifest(MANIFEST)]
+    sources = [source | {"path": _path(source, folder)} for source in read_manifest(CLIPS if clips else MANIFEST)]
     # What an earlier run fetched of the other split stays listed.
     sources = [source for source in sources if split in (None, source["split"]) or (output / source["path"]).exists()]
     problems = fetch_missing(sources, output, read)
@@ -33,11 +34,11 @@ def rebuild(output: Path, read: Callable[[SourceFile], bytes], split: str | None
     return list(problems.values())
 
 
-def _path(source: SourceFile) -> str:
+def _path(source: SourceFile, folder: str) -> str:
     """Named by content, so that the name says nothing of the label."""
-    return f"images/{source['sha256'][:16]}{PurePosixPath(source['source_path']).suffix.lower()}"
+    return f"{folder}/{source['sha256'][:16]}{PurePosixPath(source['source_path']).suffix.lower()}"
 
 
 def _is_ours(labels: Path) -> bool:
     header, *rows = labels.read_text(encoding="utf-8-sig", errors="replace").splitlines() or [""]
-    return header == ",".join(_COLUMNS) and all(re.match(r"images/[0-9a-f]{16}\.|$", row) for row in rows)
+    return header == ",".join(_COLUMNS) and all(re.match(r"(images|clips)/[0-9a-f]{16}\.|$", row) for row in rows)
