@@ -68,7 +68,7 @@ def page():
     """A Chromium page. `page.events` lists its requests, dialogs and errors."""
     if not shutil.which("chromium"):
         pytest.skip("Chromium is not installed")
-    from playwright.sync_api import sync_playwright
+    from playwright.sync_api import expect, sync_playwright
 
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(
@@ -78,6 +78,7 @@ def page():
         )
         page = browser.new_page()
         page.set_default_timeout(600_000)  # A busy machine can take longer than the usual half minute.
+        expect.set_options(timeout=600_000)
         page.events = []
         for event in ("request", "dialog", "pageerror", "console"):
             page.on(event, lambda _, event=event: page.events.append(event))

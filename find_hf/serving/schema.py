@@ -18,10 +18,12 @@ class Row(BaseModel):
     region: list[int] | None = Field(None, description="The left, top, right and bottom of what was scored.")
     parts: list[dict[str, Any]] | None = Field(None, description="Each panel or frame: score, label, region or time.")
     unjudgeable: bool | None = Field(None, description="With `pictures`: whether it is too small, flat or only text.")
+    video: bool | None = Field(None, description="With `pictures`: true for a video.")
     pictures: dict[str, Any] | None = Field(
         None,
         description="With `pictures`: the upright `size`, a reduced `picture` as a data URL, and the `views` that the "
-        "model examined. Each has its `size`, its `box`, and its own `picture` if the reduced one is too coarse.",
+        "model examined. Each has its `size`, its `box`, and its own `picture` if the reduced one is too coarse. "
+        "`parts` has a `size` and a `picture` for each of the row's parts.",
     )
     model: str
     model_sha256: str = Field(description="A hash of the model's weights, configuration and preprocessing.")

@@ -16,7 +16,7 @@ from ...scoring.assessment import Assessment
 from ...scoring.detector import Detector, Examined, assessment_of
 from ...scoring.processes import Processes
 from ...scoring.rows import escaped, fields
-from ...serving.page.pictures import LARGE, MEDIUM, SMALL, draw, is_unjudgeable, sketch
+from ...serving.page.pictures import LARGE, MEDIUM, SMALL, card_fields, draw, is_unjudgeable, sketch, strongest_part
 from ...serving.page.template import render
 from ...sources.items import Item
 from ...sources.scan import Scan
@@ -55,10 +55,10 @@ def reporting(
     with tempfile.TemporaryFile(dir=output.parent) as spool:
         for item, result in detector.examine(items, partial(sketch, views=detector.runtime.views), processes):
             row = assessment_of(result)
-            place = (_ORDER.index(_group(result)), -row.margin if isinstance(row, Assessment) else 0, spool.tell())
+            place = (_ORDER.index(_group(result)), -_deciding_margin(row), spool.tell())
             places.insert(rank := bisect.bisect(places, place), place)
-            unjudgeable = isinstance(result, Examined) and is_unjudgeable(result)
-            card = {"path": escaped(item.address), **fields(row), "unjudgeable": unjudgeable}
+            shown = card_fields(result) if isinstance(result, Examined) else fields(result)
+            card = {"path": escaped(item.address), **shown}
             # Four lines for each card: its row, and its large, medium and small pictures.
             spool.writelines(map(_line, [card, *_pictures(result, may_be_large=rank < LARGE_CARDS)]))
             yield item, row
@@ -73,6 +73,12 @@ def _group(result: Examined | ImageError) -> str:
         return "error"
     found = result.assessment
     return "unjudgeable" if is_unjudgeable(result) and found.basis == "pixels" else found.label
+
+
+def _deciding_margin(row: Assessment | ImageError) -> float:
+    if isinstance(row, ImageError):
+        return 0
+    return ((row.basis == "part" and strongest_part(row)) or row).margin
 
 
 def _pictures(result: Examined | ImageError, may_be_large: bool) -> list[dict[str, Any] | None]:

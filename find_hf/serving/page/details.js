@@ -1,70 +1,13 @@
-// One image in full: its verdict in plain words, the picture, what the model examined, and what the file declares.
+// One file in full: its verdict, the picture, its parts, what the model examined, and what the file declares.
 const byId = id => document.getElementById(id);
-const percent = share => share < 0.01 ? "under 1%" : share > 0.99 ? "over 99%" : Math.round(100 * share) + "%";
-const sentence = text => text[0].toUpperCase() + text.slice(1).replace(/\.?$/, ".");
-const sides = ([left, top, right, bottom]) => `${right - left} × ${bottom - top}`;
-const DECLARED = {
-  "generated": "it is generated",
-  "edited": "a generator made or changed part of it",
-  "possibly generated": "it may be generated",
-};
-const SOURCES = {
-  "C2PA": "Content Credentials (C2PA)",
-  "IPTC": "IPTC's digital source type",
-  "AIGC label": "China's AIGC label",
-  "generator tag": "A generator's tag",
-};
 
 // Whatever comes from a file is added as text, never as markup.
 function add(parent, tag, text = "", properties = {}) {
   return parent.appendChild(Object.assign(document.createElement(tag), {textContent: text}, properties));
 }
 
-function verdictOf(row) {
-  if (row.error) return `This file has no score. ${sentence(row.error)}`;
-  if (row.reason) return sentence(row.reason);
-  if (row.basis === "metadata") return "The file itself declares that it is generated." +
-    (row.provenance.signed ? "" : " That declaration is unsigned, and could be forged.");
-  return row.label === "generated"
-    ? "The parts that were examined resemble generated images. Some real images do too."
-    : "No sign of a generator was found in the parts that were examined. That does not prove that it is genuine. " +
-      "Local edits, such as an added object or a replaced face, are not looked for.";
-}
-
-function showNumbers(parent, row) {
-  add(parent, "h3", "The pixels");
-  add(parent, "p", `Score ${row.score.toFixed(4)}. ` + (row.unjudgeable
-    ? "It means little here, because there is too little to judge."
-    : `That is ${row.score > 0.5 ? "above" : "not above"} 0.5, the line for flagging an image by its pixels.`));
-  if (row.probability === undefined) return;
-  const {probability, prior} = row, generated = probability / prior, real = (1 - probability) / (1 - prior);
-  add(parent, "p", `The chance that it is generated is ${percent(probability)}, if ${percent(prior)} of images like ` +
-    `it are (the prior). If only 1 in 100 were, the chance would be ${percent(generated / (generated + 99 * real))}.`);
-}
-
-function showProvenance(parent, found) {
-  add(parent, "h3", "What the file says about itself");
-  if (!found) {
-    add(parent, "p", +document.body.dataset.readsMetadata
-      ? "No declaration was found. That means nothing: screenshots, editors and most web sites remove metadata."
-      : "Metadata was not read.");
-    return;
-  }
-  const fact = (name, text) => add(add(parent, "p"), "b", name + ": ").after(text);
-  fact("Declares", found.declares ? sentence(DECLARED[found.declares]) : "No generator. That does not clear the image.");
-  if (found.by) fact("Tool named", found.by);
-  fact("Where", SOURCES[found.source] ?? found.source);
-  if (found.signed) {
-    fact("Signed", found.signer ? `Yes, in the name of ${found.signer}` : "Yes.");
-    fact("Intact", found.intact ? "Yes. The file is as it was signed."
-      : found.intact === false ? "No. The signature does not vouch for this file." : "That could not be checked.");
-    fact("Trusted signer", found.trusted ? "Yes. The certificate is valid, and was issued under the trust list."
-      : "No. Nobody on a trust list vouches for this name, and anyone can sign under any name.");
-  } else {
-    fact("Signed", found.problem ? "No signature could be checked."
-      : "No. Unsigned tags can be forged: anyone can add one to a real photograph.");
-  }
-  if (found.problem) fact("Problem", sentence(found.problem));
+function addWarning(parent, row) {
+  if (isAltered(row)) add(parent, "mark", "Altered after signing");
 }
 
 // Lays an element over a box, in a frame that shows the box `within`. Boxes are left, top, right and bottom.
@@ -76,51 +19,116 @@ function place(element, box, [left, top, right, bottom]) {
   return element;
 }
 
-function addFrame(parent, [width, height]) {
-  const frame = add(parent, "div", "", {className: "frame"});
-  frame.style.aspectRatio = width / height;
+// With a `name`, it is a button that shows the picture large.
+function addFrame(parent, {picture, size}, name = "") {
+  const frame = add(parent, name ? "button" : "div", "", {className: "frame"});
+  frame.style.setProperty("--ratio", size[0] / size[1]);
+  frame.style.setProperty("--width", size[0] + "px");
+  add(frame, "img", "", {src: picture, alt: name, decoding: "async"});
+  if (name) Object.assign(frame, {title: "Enlarge", onclick: () => enlarge({picture, size}, name)});
   return frame;
 }
 
-function showPicture(parent, row, picture, size, views) {
-  const whole = [0, 0, ...size], frame = addFrame(parent, size);
-  frame.style.maxWidth = `min(${Math.max(size[0], 448)}px, ${76 * size[0] / size[1]}vh)`;
-  add(frame, "img", "", {src: picture, alt: "The picture"});
-  if (row.region) place(add(frame, "i", "", {className: "region"}), row.region, whole);
-  views.forEach((view, index) => view.box && add(place(add(frame, "i"), view.box, whole), "b", index + 1));
-  add(parent, "p", `${sides(whole)} pixels. ` +
-    (row.region ? `Only the picture inside the dashed line (${sides(row.region)}) was scored, not what surrounds it. ` : "") +
-    (views[0].box ? "Yellow boxes mark what the model examined. It saw nothing outside them." : ""), {className: "note"});
+function enlarge(drawn, name) {
+  const large = byId("large"), well = large.lastElementChild;
+  byId("large-name").textContent = name;
+  well.replaceChildren();
+  const frame = addFrame(well, drawn);
+  frame.onclick = ({offsetX, offsetY}) => {
+    frame.classList.toggle("zoomed");
+    well.scrollTo(3 * offsetX - well.clientWidth / 2, 3 * offsetY - well.clientHeight / 2);
+  };
+  large.showModal();
 }
 
-function showViews(parent, picture, size, views) {
+function outlinePanels(frame, row, size) {
+  for (const part of row.parts ?? []) if (part.region) {
+    const outline = place(add(frame, "i", "", {className: `panel ${part.label}`}), part.region, [0, 0, ...size]);
+    add(outline, "b", `${letterOf(row, part)} ${part.label}`);
+  }
+}
+
+function showPicture(parent, row, pictures, views) {
+  const whole = [0, 0, ...pictures.size], later = row.parts?.find(isFrame), name = later ? `The first ${kindOf(later)}` : "The picture";
+  const frame = addFrame(parent, pictures, name);
+  outlinePanels(frame, row, pictures.size);
+  const hasPanels = frame.querySelector("i"), region = !hasPanels && row.region;
+  if (region) place(add(frame, "i", "", {className: "region"}), region, whole);
+  views.forEach((view, index) => view.box && add(place(add(frame, "i", "", {className: "view"}), view.box, whole), "b", index + 1));
+  if (frame.querySelector("i")) {
+    const marks = document.body.classList, label = add(add(parent, "p"), "label", " Show boxes and dimming");
+    label.prepend(add(label, "input", "", {type: "checkbox", checked: !marks.contains("plain"), onchange: () => marks.toggle("plain")}));
+  }
+  const notes = [
+    `${name} has ${sides(whole)} pixels.`,
+    hasPanels && "Each panel with a letter was scored by itself.",
+    region && `Only the picture inside the dashed line (${sides(region)}) was scored, not what surrounds it.`,
+    views[0]?.box && "Yellow boxes mark what the model examined" +
+      (row.parts ? " for the main score. It examined each other part in the same way." : ". It saw nothing outside them."),
+    "Click any picture to enlarge it.",
+  ];
+  add(parent, "p", notes.filter(Boolean).join(" "), {className: "note"});
+}
+
+function showViews(parent, {picture, size}, views) {
   add(parent, "h3", "What the model examined");
   const grid = add(parent, "div", "", {className: "views"});
   views.forEach((view, index) => {
     if (!view.picture && !view.box) return;
-    const figure = add(grid, "figure"), frame = addFrame(figure, view.size), input = view.size.join(" × ");
-    const image = add(frame, "img", "", {src: view.picture ?? picture, alt: `View ${index + 1}`});
-    if (!view.picture) place(image, [0, 0, ...size], view.box);
+    const figure = add(grid, "figure"), input = view.size.join(" × ");
+    if (view.picture) addFrame(figure, view, `View ${index + 1}`);
+    else place(addFrame(figure, {picture, size: view.size}).firstChild, [0, 0, ...size], view.box);
     add(figure, "figcaption", !view.box ? `The model's input, ${input} pixels.` : `Box ${index + 1}: ${sides(view.box)} ` +
       (sides(view.box) === input ? "pixels, at the image's own resolution." : `pixels, fitted to ${input}.`));
   });
 }
 
+function showParts(parent, row, drawn = []) {
+  add(parent, "h3", partsInBrief(row));
+  const strip = add(parent, "div", "", {className: "strip"}), deciding = decidingPart(row);
+  row.parts.forEach((part, index) => {
+    const figure = add(strip, "figure", "", {className: part.label}), name = capital(nameOf(row, part));
+    if (drawn[index]) addFrame(add(figure, "div", "", {className: "well"}), drawn[index], name);
+    const caption = add(figure, "figcaption");
+    add(caption, "div", name);
+    add(caption, "strong", part.label).after(` · ${part.score.toFixed(3)}`);
+    if (part === deciding) add(add(caption, "div"), "mark", "Strongest evidence");
+  });
+  if (row.parts.some(isFrame)) add(parent, "p", "Nothing between these was checked. Click one to enlarge it.", {className: "note"});
+}
+
+function showFacts(parent, row) {
+  add(parent, "h3", "The pixels");
+  add(parent, "p", scoreOf(row));
+  if (row.prior) add(parent, "p", `${chanceOf(row)} ${chanceIfRare(row)}`);
+  add(parent, "h3", "What the file says about itself");
+  if (!row.provenance) return add(parent, "p", !+readsMetadata ? "Metadata was not read."
+    : "No declaration was found. That means nothing: screenshots, editors and most web sites remove metadata.");
+  for (const [name, text] of Object.entries(provenanceInFull(row.provenance))) if (text) add(add(parent, "p"), "b", name + ": ").after(text);
+}
+
 function showDetails(parent, row, pictures) {
   parent.replaceChildren();
-  const details = add(parent, "div", "", {className: `details ${row.label ?? "error"}`});
+  const details = add(parent, "div", "", {className: `details ${row.label}`});
   const [verdict, left, facts] = ["verdict", "pictures", "facts"].map(className => add(details, "div", "", {className}));
-  add(verdict, "h2", sentence(row.label ?? "error").slice(0, -1));
+  addWarning(add(verdict, "h2", capital(row.label) + " "), row);
   add(verdict, "p", row.path, {className: "path"});
+  if (row.basis === "part") add(add(verdict, "p"), "b", partsVerdictOf(row));
   add(verdict, "p", verdictOf(row));
-  if (row.error) return details.style.display = "block";
-  if (pictures) {
-    const {picture, size, views: stack} = pictures;
-    // A small image fills its stack by repeating a view.
-    const views = stack.filter(view => !view.box || view === stack.find(other => `${other.box}` === `${view.box}`));
-    showPicture(add(left, "div", "", {className: "whole"}), row, picture, size, views);
-    showViews(add(left, "div", "", {className: "examined"}), picture, size, views);
+  if (row.reason && row.label !== "uncertain") add(verdict, "p", sentence(row.reason));  // It was not read to its end.
+  if (row.error) return;
+  const section = className => add(left, "div", "", {className});
+  // A small image fills its stack by repeating a view.
+  const views = pictures?.views.filter((view, index, all) => !view.box || index === all.findIndex(other => `${other.box}` === `${view.box}`));
+  const hasFrames = row.parts?.some(isFrame);
+  if (hasFrames) showParts(section("parts"), row, pictures?.parts);
+  if (pictures && !row.video) {
+    showPicture(section("whole"), row, pictures, views);
+    showViews(section("examined"), pictures, views);
   }
-  showNumbers(facts, row);
-  showProvenance(facts, row.provenance);
+  if (row.parts && !hasFrames) showParts(section("parts"), row, pictures?.parts);
+  showFacts(facts, row);
 }
+
+// A slight drag of a picture or a link would swallow the click, and count as a dropped file.
+addEventListener("dragstart", event => event.preventDefault());

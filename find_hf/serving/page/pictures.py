@@ -1,4 +1,4 @@
-"""A card's pictures: the image, and the views that the model examined."""
+"""A card's pictures: the image, its parts, and the views that the model examined."""
 
 import base64
 from typing import Any, NamedTuple
@@ -7,7 +7,9 @@ import numpy as np
 from PIL import Image
 
 from ...images import encode
+from ...labels import GENERATED, LABEL_NAMES
 from ...model.views_find import Box, Views
+from ...scoring.assessment import Assessment, Part
 from ...scoring.detector import Examined
 from ...scoring.rows import fields
 
@@ -41,13 +43,18 @@ def sketch(image: Image.Image, views: Views | None) -> Sketch:
 
 def row_with_pictures(examined: Examined) -> dict[str, Any]:
     """What the upload page draws. `examined` must come from a call with `sketch`."""
-    return {**fields(examined.assessment), "unjudgeable": is_unjudgeable(examined), "pictures": draw(examined, LARGE)}
+    return {**card_fields(examined), "pictures": draw(examined, LARGE)}
+
+
+def card_fields(examined: Examined) -> dict[str, Any]:
+    video = {"video": True} if examined.prepared.is_video else {}
+    return {**fields(examined.assessment), "unjudgeable": is_unjudgeable(examined), **video}
 
 
 def draw(examined: Examined, quality: Quality) -> dict[str, Any]:
     """A view gets pixels of its own only where the picture is too coarse to show it, and never beside a small one."""
     size, boxes, pictures = examined.prepared.sketch
-    seen = _seen(examined)
+    seen = _seen(examined)[: 1 if examined.stopped_early else None]
     views: list[dict[str, Any]] = [{"size": pixels.shape[1::-1]} for pixels in seen]
     for view, box in zip(views, boxes, strict=False):
         view["box"] = [round(float(edge)) for edge in box]
@@ -56,12 +63,27 @@ def draw(examined: Examined, quality: Quality) -> dict[str, Any]:
         is_coarse = _scale(size, quality) * min(right - left, bottom - top) < min(view["size"])
         if is_coarse and quality != SMALL:
             view["picture"] = _data_url(Image.fromarray(pixels).convert("RGB"), quality.format, quality.level)
-    return {"picture": pictures[quality], "size": size, "views": views}
+    return {"picture": pictures[quality], "size": size, "views": views, "parts": _draw_parts(examined, quality)}
+
+
+def _draw_parts(examined: Examined, quality: Quality) -> list[dict[str, Any]]:
+    """The strongest part is drawn as large as the picture, and the others smaller."""
+    parts, smaller = examined.assessment.parts, MEDIUM if quality == LARGE else SMALL
+    strongest = strongest_part(examined.assessment)
+    return [
+        {"picture": drawn.pictures[quality if part is strongest else smaller], "size": drawn.size}
+        for part, drawn in zip(parts, examined.part_sketches, strict=True)
+    ]
 
 
 def is_unjudgeable(examined: Examined) -> bool:
-    """Whether its pixels can say nothing: it is too small, too flat, or a page with no picture."""
-    return bool(examined.prepared.reason or (examined.prepared.framing.bare and examined.assessment.reason))
+    """Whether its score says nothing: it is too small, too flat, or a page with no picture."""
+    scored = examined.prepared.pictures if examined.prepared.is_video else [examined.prepared]
+    return all(one.reason or (one.framing.bare and examined.assessment.reason) for one in scored)
+
+
+def strongest_part(found: Assessment) -> Part | None:
+    return max(found.parts, key=lambda part: (part.label == LABEL_NAMES[GENERATED], part.margin), default=None)
 
 
 def _seen(examined: Examined) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Filling in the report's and the demo's pages, which share their style, their guide and their view of one image."""
+"""Filling in the report and the upload page, which share their style, their guide and their cards."""
 
 from pathlib import Path
 
@@ -21,5 +21,6 @@ def render(template: Path, detector: Detector, model: str, **values: object) -> 
         calibration=detector.runtime.config.get("calibration") or {},
         figures=detector.stored and read_figures(detector.stored),
         reads_metadata=detector.provenance_reader is not None,
+        has_trust_list=bool(detector.provenance_reader and detector.provenance_reader.trust_anchors),
         **values,
     )
