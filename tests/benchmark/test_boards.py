@@ -7,7 +7,8 @@ from drawn_scores import draw
 from find_benchmark.analysis.boards import build_boards, measure
 from find_benchmark.analysis.compare import paired_difference
 from find_benchmark.analysis.published import PUBLISHED, trained_as_published
-from find_benchmark.run.results import DetectorInfo, read_results
+from find_benchmark.run.header import DetectorInfo
+from find_benchmark.run.results import read_results
 from find_benchmark.run.score_files import write_packed
 from stored import PAPER, store
 

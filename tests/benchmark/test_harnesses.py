@@ -66,19 +66,19 @@ for sign in (-1, 1):  # A weight that no hash of the detector would see.
         standalone_mode=False)
 
 from pathlib import Path
-from find_benchmark.detectzoo.scoring import load_scorer
+from find_benchmark.detectzoo.scoring import ZooScorer
 from find_hf.errors import UsageError
 
 def refusal(name, **options):
     try:
-        load_scorer(name, "cpu", options)
+        ZooScorer(name, "cpu", options)
     except UsageError as error:
         return str(error)
 
 red, weights = Image.new("RGB", (8, 8), (10, 0, 0)), Path(output) / "weights.pth"
 weights.write_bytes(b"a")
 for threshold in (9, 11):
-    scorer = load_scorer("redness", "cpu", {"threshold": threshold, "checkpoint": str(weights)})
+    scorer = ZooScorer("redness", "cpu", {"threshold": threshold, "checkpoint": str(weights)})
     assert (next(scorer.score_many([red])) > 0.5) == (threshold < 10)
 assert "no option 'treshold'. It has: checkpoint_path, threshold" in refusal("redness", treshold=1)
 assert "must be a number" in refusal("redness", threshold="high")

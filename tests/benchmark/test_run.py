@@ -5,9 +5,10 @@ import re
 import tracemalloc
 
 import pytest
+from find_benchmark.run.detectors import DetectorOptions
 from find_benchmark.run.plan import Plan
 from find_benchmark.run.results import read_results
-from find_benchmark.run.runner import run
+from find_benchmark.run.runner import Evaluation
 from helpers import QUICK, json_lines, picture, save_tiny_model, stock_vit, two_processes, write_classes
 from mirrors import FULL, PINNED, full_mirror
 
@@ -15,6 +16,7 @@ from find_hf import Detector
 from find_hf.data import open_data
 from find_hf.data.shards.store import ShardStore
 from find_hf.images import encode
+from find_hf.training import Hardware
 
 METHOD = ["--method", "find", *QUICK, "--epochs=1"]
 
@@ -170,7 +172,8 @@ def test_memory_stays_flat(bench, tiny_model, tmp_path):
         for index in range(count):
             picture(size=(200, 200)).save(data / f"real/{index}.bmp")
         tracemalloc.start()
-        run(Plan(open_data(data), models=[str(tiny_model)]), tmp_path / "out")
+        plan = Plan(open_data(data), detectors=[DetectorOptions(str(tiny_model))])
+        Evaluation(plan, tmp_path / "out", Hardware()).carry_out()
         used = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         return used

@@ -1,7 +1,9 @@
 """Score files in the shape of the corpus: families of generators that share one pool of real pictures."""
 
 import numpy as np
-from find_benchmark.run.results import DetectorInfo, Header, ImageScore, digest, write_result
+from find_benchmark.run.header import DetectorInfo, Header, digest
+from find_benchmark.run.image_scores import ImageScore
+from find_benchmark.run.score_files import write_result
 
 FAMILIES = {"dalle": 60, "flux": 30, "midjourney": 2}
 KINDS = {"phone": 50, "portrait": 20, "scan": 10}

@@ -1,6 +1,8 @@
 """Score files with known contents."""
 
-from find_benchmark.run.results import DetectorInfo, Header, ImageScore, digest, write_result
+from find_benchmark.run.header import DetectorInfo, Header, digest
+from find_benchmark.run.image_scores import ImageScore
+from find_benchmark.run.score_files import write_result
 
 from find_hf.methods import get_method
 

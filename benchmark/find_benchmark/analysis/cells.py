@@ -13,7 +13,8 @@ from huggingface_hub import cached_assets_path
 from find_hf.disk import FileCache
 from find_hf.labels import GENERATED, REAL
 
-from ..run.results import Header, Result, digest
+from ..run.header import Header, digest
+from ..run.results import Result
 from .statistics import METRICS, UNKNOWN, Estimate, estimate, percentile_interval, replicates
 
 # Images that fail are seldom typical, so with more than this share of a class unscored there is no figure.

@@ -8,7 +8,7 @@ import numpy as np
 
 from find_hf.labels import THRESHOLD
 
-from ..run.results import DetectorInfo
+from ..run.header import DetectorInfo
 from .cells import Cell, ScoredImages, average, pool
 from .statistics import UNKNOWN, Estimate, wilson_interval
 

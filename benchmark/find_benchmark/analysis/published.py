@@ -7,7 +7,7 @@ from typing import Any
 
 from find_hf.recipes import short_name
 
-from ..run.results import DetectorInfo
+from ..run.header import DetectorInfo
 
 PUBLISHED = tomllib.loads((files(__package__) / "published.toml").read_text(encoding="utf-8"))
 GENIMAGE: list[str] = PUBLISHED["subsets"]

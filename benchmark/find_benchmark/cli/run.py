@@ -103,7 +103,7 @@ def run(
     plan = Plan(
         tracks=get_tracks(tracks or DEFAULT_TRACKS),
         train_track=get_track(train_track),
-        models=_detector_options(model or [], name or [], trained_on or [], model_version or [], generated_label),
+        detectors=_detector_options(model or [], name or [], trained_on or [], model_version or [], generated_label),
         data=open_with_options(data, column, labels, real_images, streaming=streaming),
         variants=variants,
         train_on=["sd14"] if protocol == "sd14" else train_on or (),

@@ -49,7 +49,7 @@ def import_scores(
     )
     begin(plan)
     runnable = declared(imported(scores, name, plan, Path(data)), name, trained_on, plan.data)
-    finish(runner.Evaluation(plan, output, Hardware("cpu", "fp32"), None).carry_out([runnable]))
+    finish(runner.Evaluation(plan, output, Hardware("cpu", "fp32")).carry_out([runnable]))
 
 
 def pack(

@@ -15,16 +15,12 @@ from find_hf.scoring import LazySource
 from .loading import load_detector
 
 
-def load_scorer(name: str, device: str, options: Mapping[str, Any]) -> "ZooScorer":
-    """`options` are arguments of the detector's constructor, such as `threshold`."""
-    return ZooScorer(load_detector(name, device, options))
-
-
 class ZooScorer:
     """One of DetectZoo's image detectors in our runs, with its own threshold moved to 0.5."""
 
-    def __init__(self, detector: Any) -> None:
-        self.detector = detector
+    def __init__(self, name: str, device: str, options: Mapping[str, Any]) -> None:
+        """`options` are arguments of the detector's constructor, such as `threshold`."""
+        self.detector = load_detector(name, device, options)
 
     def score_many(self, images: Iterable[LazySource]) -> Iterator[float | ImageError]:
         with tempfile.TemporaryDirectory() as folder:

@@ -20,7 +20,7 @@ from ..report.focus import Focus
 from ..report.left_out import left_out_section
 from ..report.markdown import escape, markdown_table, markdown_tables, to_markdown
 from ..report.wording import earlier_training
-from ..run.results import digest, slug
+from ..run.header import digest, slug
 from ..run.variants import flat_items, short_value
 
 LICENSE = "cc-by-nc-sa-4.0"

@@ -17,7 +17,8 @@ from huggingface_hub.utils import parse_ratelimit_headers, validate_repo_id
 from find_hf.errors import UsageError
 from find_hf.hub import HUB_ERRORS
 
-from ..run.results import SCORES_FOLDER, Result
+from ..run.header import SCORES_FOLDER
+from ..run.results import Result
 from .staging import in_parts, stage_dataset, stage_space
 
 logger = logging.getLogger(__name__)

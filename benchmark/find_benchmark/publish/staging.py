@@ -7,7 +7,8 @@ from typing import TypeVar
 
 from ..analysis.boards import measure
 from ..report import render
-from ..run.results import SCORES_FOLDER, Result, combine, digest, slug, stored_results
+from ..run.header import SCORES_FOLDER, digest, slug
+from ..run.results import Result, combine, stored_results
 from ..run.score_files import write_packed
 
 T = TypeVar("T")

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from find_hf.errors import UsageError, one_line
 
-from ..run.results import slug
+from ..run.header import slug
 from .document import MISSING, Section, Table, Value
 from .wording import UNITS
 

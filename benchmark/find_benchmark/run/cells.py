@@ -17,7 +17,9 @@ from find_hf.data import ImageSet
 from find_hf.errors import ImageError, UsageError
 from find_hf.images import open_image
 
-from .results import Header, ImageScore, Result
+from .header import Header
+from .image_scores import ImageScore
+from .results import Result
 from .runnable import RunnableDetector
 from .testsets import TestSet
 

@@ -130,11 +130,11 @@ def _from_code(
 
 
 def _from_zoo(model: str, device: str, lifetime: dict[str, Any]) -> RunnableDetector:
-    from ..detectzoo.scoring import load_scorer  # It needs an extra.
+    from ..detectzoo.scoring import ZooScorer  # It needs an extra.
 
     name, options = _zoo_options(model)
     shown = (f"{key}={Path(value).name if isinstance(value, str) else value}" for key, value in options.items())
-    load = cache(partial(load_scorer, name, device, options))
+    load = cache(partial(ZooScorer, name, device, options))
     return _from_code(",".join([ZOO_PREFIX + name, *shown]), "detectzoo", [name, options], load, lifetime)
 
 

@@ -12,9 +12,11 @@ from find_hf.disk import only_run_in
 from find_hf.errors import UsageError
 
 from . import version_1
+from .header import Header, digest
+from .image_scores import ImageScore
 from .reruns import without_replaced
-from .results import Header, ImageScore, Result, combine, digest, files_in, write_result
-from .score_files import read_file
+from .results import Result, combine, files_in
+from .score_files import read_file, write_result
 from .testsets import TestSet
 
 

@@ -13,8 +13,6 @@ from find_hf.errors import UsageError
 
 from .header import Header
 
-TEXTS = ("id", "content", "generator", "kind", "group", "error")
-
 
 class ImageScore(BaseModel):
     """`content` is the image's hash. A `shared` image is from a pool of real ones that other subsets have too."""
@@ -44,9 +42,7 @@ class Columns(NamedTuple):
     shared: np.ndarray
     ids: np.ndarray
     contents: np.ndarray
-    generators: np.ndarray
     kinds: np.ndarray
-    groups: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -64,11 +60,11 @@ class Result:
     def columns(self) -> Columns:
         """Results with the same `data_revision` give the same images in the same order."""
         table = self.table().sort_by("content")
-        ids, contents, *texts = (table[name].fill_null("").to_numpy() for name in TEXTS[:-1])
+        ids, contents, kinds = (table[name].fill_null("").to_numpy() for name in ("id", "content", "kind"))
         shared = table["shared"].fill_null(False).to_numpy()
         if not all(contents):
             contents = np.where(shared, ids, self.header.subset_id + ids)
-        return Columns(table["label"].to_numpy().astype(int), table["score"].to_numpy(), shared, ids, contents, *texts)
+        return Columns(table["label"].to_numpy().astype(int), table["score"].to_numpy(), shared, ids, contents, kinds)
 
     def is_whole(self) -> bool:
         try:

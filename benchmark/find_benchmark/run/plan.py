@@ -20,7 +20,7 @@ class Plan:
 
     data: Catalog
     variants: Sequence[Variant] = ()
-    models: Sequence[DetectorOptions | str] = ()
+    detectors: Sequence[DetectorOptions] = ()
     train_on: Sequence[str] = ()
     pooled: bool = False
     test_on: Sequence[str] = ()
@@ -31,10 +31,6 @@ class Plan:
     max_test_samples: int | None = None
     test_part: int | None = None
     dry_run: bool = False
-
-    @property
-    def detectors(self) -> list[DetectorOptions]:
-        return [DetectorOptions(model) if isinstance(model, str) else model for model in self.models]
 
     def __post_init__(self) -> None:
         if self.max_test_samples and self.test_part:

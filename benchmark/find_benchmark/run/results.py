@@ -7,25 +7,9 @@ from pathlib import Path
 from find_hf.errors import UsageError
 
 from . import reruns, version_1
-from .header import SCORES_FOLDER, DetectorInfo, Header, digest, slug
-from .image_scores import Columns, ImageScore, Result
-from .score_files import read_file, write_result
-
-__all__ = [
-    "SCORES_FOLDER",
-    "Columns",
-    "DetectorInfo",
-    "Header",
-    "ImageScore",
-    "Result",
-    "combine",
-    "digest",
-    "files_in",
-    "read_results",
-    "slug",
-    "stored_results",
-    "write_result",
-]
+from .header import SCORES_FOLDER, Header
+from .image_scores import Result
+from .score_files import read_file
 
 # The fields of a detector that --trained-on sets.
 _TRAINING = {"kind", "train_subset", "train_data", "train_generators"}

@@ -24,8 +24,9 @@ from .cells import score_cell
 from .control import control
 from .detectors import DetectorOptions, from_stored, open_detector
 from .folder import OutputFolder
+from .header import Header
 from .plan import Plan
-from .results import Header, Result
+from .results import Result
 from .runnable import RunnableDetector
 from .testsets import TestSet
 from .variants import Training
@@ -33,13 +34,8 @@ from .variants import Training
 logger = logging.getLogger(__name__)
 
 
-def run(plan: Plan, output: Path, hardware: Hardware = Hardware(), batch_size: int | None = None) -> list[Result]:  # noqa: B008
-    """Carry out a plan, and return those of its results that are finished."""
-    return Evaluation(plan, output, hardware, batch_size).carry_out()
-
-
 class Evaluation:
-    def __init__(self, plan: Plan, output: Path, hardware: Hardware, batch_size: int | None) -> None:
+    def __init__(self, plan: Plan, output: Path, hardware: Hardware, batch_size: int | None = None) -> None:
         self.plan, self.folder, self.batch_size = plan, OutputFolder(output), batch_size
         self.device = pick_device(hardware.device)
         self.scoring, self.training = hardware, replace(hardware, precision=hardware.precision.replace("int8", "auto"))
@@ -119,24 +115,21 @@ class Evaluation:
                 self.left_to_others += 1
                 return
             finished, unfinished = self._finished(headers), Path(scratch, "scores.unfinished")
+            machine = {} if runnable.info.source == "imported" else self._machine
             for test, header in zip(tests, headers, strict=True):
                 if header.key not in finished:
                     rows = score_cell(runnable, test, header, self.folder.reusable(test), unfinished)
                     if self.state.is_main_process:
-                        self.folder.write(header.model_copy(update=self._machine(runnable)), rows)
+                        self.folder.write(header.model_copy(update=machine), rows)
             if self.state.is_main_process:
                 unfinished.unlink(missing_ok=True)
 
     def _finished(self, headers: Sequence[Header]) -> set[str]:
-        return set(
-            broadcast_object_list([list(self.folder.finished(headers)) if self.state.is_main_process else []])[0]
-        )
-
-    def _machine(self, runnable: RunnableDetector) -> dict[str, Any]:
-        return {} if runnable.info.source == "imported" else self._this_machine
+        keys = list(self.folder.finished(headers)) if self.state.is_main_process else []
+        return set(broadcast_object_list([keys])[0])
 
     @cached_property
-    def _this_machine(self) -> dict[str, Any]:
+    def _machine(self) -> dict[str, Any]:
         libraries = ("find-hf", "torch", "transformers", "timm", "openvino", "pillow")
         hardware = describe_hardware(self.device, self.state.num_processes)
         return {"hardware": hardware, "versions": {name: version(name) for name in libraries}}

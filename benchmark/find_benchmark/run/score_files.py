@@ -19,10 +19,11 @@ from find_hf.errors import UsageError
 
 from . import version_1
 from .header import FORMAT_VERSION, Header
-from .image_scores import TEXTS, Result
+from .image_scores import Result
 
+_TEXTS = ("id", "content", "generator", "kind", "group", "error")
 _SCHEMA = pa.schema(
-    {"label": pa.int8(), "score": pa.float64(), "shared": pa.bool_(), **dict.fromkeys(TEXTS, pa.string())}
+    {"label": pa.int8(), "score": pa.float64(), "shared": pa.bool_(), **dict.fromkeys(_TEXTS, pa.string())}
 )
 
 
@@ -77,7 +78,7 @@ def _header(path: Path, text: str | bytes) -> Header:
 
 def _read_packed(path: Path, columns: list[str]) -> pa.Table:
     try:
-        return pq.read_table(path, columns=columns, read_dictionary=TEXTS, page_checksum_verification=True)
+        return pq.read_table(path, columns=columns, read_dictionary=_TEXTS, page_checksum_verification=True)
     except (pa.ArrowException, OSError) as error:
         raise UsageError(f"{path} is not a file of packed scores, or is damaged.") from error
 

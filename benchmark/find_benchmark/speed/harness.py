@@ -16,9 +16,10 @@ from find_hf.training import Hardware
 
 from ..analysis.boards import measure
 from ..detectzoo import detectzoo
+from ..run.detectors import DetectorOptions
 from ..run.plan import Plan
 from ..run.results import read_results
-from ..run.runner import run
+from ..run.runner import Evaluation
 from ..run.tracks import get_tracks
 from .timing import Task, repeat
 
@@ -51,7 +52,8 @@ def harness_tasks(model: Path, files: Sequence[str], data: Path, count: int, har
 
     def ours() -> None:
         with tempfile.TemporaryDirectory() as output:
-            run(Plan(open_data(data), models=[str(model)], tracks=get_tracks(["raw"])), Path(output), hardware)
+            plan = Plan(open_data(data), detectors=[DetectorOptions(str(model))], tracks=get_tracks(["raw"]))
+            Evaluation(plan, Path(output), hardware).carry_out()
             measure(read_results(Path(output)))
 
     options = {"device": hardware.device, "precision": hardware.precision}
