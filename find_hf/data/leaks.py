@@ -1,7 +1,8 @@
 """How much of the label a file's format and size give away, before anyone looks at the picture."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 
 import numpy as np
 from sklearn.ensemble import ExtraTreesClassifier
@@ -9,6 +10,7 @@ from sklearn.model_selection import cross_val_score
 
 from ..errors import ImageError
 from ..images import FORMATS, ImageSource, peek
+from .imageset import Row
 
 logger = logging.getLogger(__name__)
 
@@ -26,15 +28,17 @@ def file_classifier() -> ExtraTreesClassifier:
     return ExtraTreesClassifier(25, class_weight="balanced", random_state=0)
 
 
-def warn_of_leak(examples: Iterable[tuple[ImageSource, int]]) -> float | None:
+def file_examples(rows: Iterable[Row], prepare: Callable[[Row], ImageSource]) -> Iterator[tuple[list[float], int]]:
+    """The features and the label of each row whose file can be read."""
+    for row in rows:
+        with suppress(ImageError):
+            yield file_features(prepare(row)), row["label"]
+
+
+def warn_of_leak(rows: Iterable[Row], prepare: Callable[[Row], ImageSource]) -> float | None:
     """The cross-validated balanced accuracy of format and size alone, with a warning if it is far above chance."""
-    features, labels = [], []
-    for source, label in examples:
-        try:
-            features.append(file_features(source))
-        except ImageError:
-            continue
-        labels.append(label)
+    examples = list(file_examples(rows, prepare))
+    features, labels = [own for own, _ in examples], [label for _, label in examples]
     folds = min(5, *np.bincount(np.array(labels, dtype=int), minlength=2))
     if folds < 2:
         return None

@@ -69,6 +69,7 @@ def is_category(name: str) -> bool:
 
 
 def table_order(generator: str) -> tuple[int, str]:
+    """GenImage's subsets in the order of the paper's tables, then the others by name."""
     return (list(GENIMAGE).index(generator) if generator in GENIMAGE else len(GENIMAGE), generator)
 
 

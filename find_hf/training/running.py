@@ -2,15 +2,12 @@
 
 import json
 import logging
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ..data import ImageSet
 from ..data.leaks import warn_of_leak
 from ..disk.locking import only_run_in
-from ..errors import ImageError, UsageError
-from ..images import ImageSource
+from ..errors import UsageError
 from ..scoring.devices import without_tf32
 from ..storage.licensing import copy_card_and_licences
 from ..storage.ownership import METRICS_FILE
@@ -70,15 +67,7 @@ def _check_images(job: Job) -> None:
     if validation is not training:
         require_readable(validation, job.preprocess, "Validation")
     if min(training.counts().values()):
-        warn_of_leak(_prepared(job, training.sample(200)))
-
-
-def _prepared(job: Job, images: ImageSet) -> Iterator[tuple[ImageSource, int]]:
-    for row in images:
-        try:
-            yield job.preprocess(row), row["label"]
-        except ImageError:
-            continue
+        warn_of_leak(training.sample(200), job.preprocess)
 
 
 @no_progress_bars()

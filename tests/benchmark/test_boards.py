@@ -5,7 +5,7 @@ from statistics import mean
 import pytest
 from drawn_scores import draw
 from find_benchmark.analysis.boards import build_boards, measure
-from find_benchmark.analysis.compare import paired_difference
+from find_benchmark.analysis.measurements import paired_difference
 from find_benchmark.analysis.published import PUBLISHED, trained_as_published
 from find_benchmark.run.header import DetectorInfo
 from find_benchmark.run.results import read_results

@@ -227,7 +227,8 @@ def test_memory_takes_a_few_numbers_for_each_image(tmp_path, monkeypatch):
 def test_a_format_leak_is_noticed():
     """Pitfall: classes that differ in format alone."""
 
-    def examples(formats):
-        return [(encode(picture(seed), format), label) for seed in range(10) for label, format in enumerate(formats)]
+    def accuracy(formats):
+        rows = [{"seed": seed, "label": label} for seed in range(10) for label in range(2)]
+        return warn_of_leak(rows, lambda row: encode(picture(row["seed"]), formats[row["label"]]))
 
-    assert warn_of_leak(examples(["JPEG", "PNG"])) == 1 and warn_of_leak(examples(["PNG", "PNG"])) == 0.5
+    assert accuracy(["JPEG", "PNG"]) == 1 and accuracy(["PNG", "PNG"]) == 0.5

@@ -51,7 +51,7 @@ def test_an_unreadable_class_gives_no_model(train, tmp_path, folder, options, me
 )
 def test_a_class_that_is_lost_during_the_run_stops_it(train, tmp_path, monkeypatch, count, message):
     data = write_classes(tmp_path / "data", 4, count)
-    monkeypatch.setattr("find_hf.training.running.warn_of_leak", lambda _: spoil((data / "ai").iterdir()))
+    monkeypatch.setattr("find_hf.training.running.warn_of_leak", lambda *_: spoil((data / "ai").iterdir()))
     assert message in train(tmp_path / "out", *QUICK, data=data, code=2).err
     assert not (tmp_path / "out/config.json").exists()
 

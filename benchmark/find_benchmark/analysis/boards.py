@@ -8,12 +8,14 @@ from typing import Any
 
 from tqdm import tqdm
 
+from find_hf.data import table_order
+
 from ..run.header import POOLED, Header
 from ..run.results import Result
 from ..run.tracks import TRACKS, track_order
 from .cells import Cell
 from .measurements import Measurement
-from .published import GENIMAGE, subset_order
+from .published import GENIMAGE
 from .titles import titles
 
 progress = partial(tqdm, delay=1, mininterval=1)
@@ -29,8 +31,8 @@ def measure(results: Iterable[Result]) -> list[Cell]:
 
 def _order(header: Header) -> tuple[Any, ...]:
     detector = header.detector
-    who = (detector.kind == "control", detector.title, detector.seed or 0, subset_order(detector.train_subset))
-    return (header.data, *who, track_order(header.track), subset_order(header.test_subset), header.key)
+    who = (detector.kind == "control", detector.title, detector.seed or 0, table_order(detector.train_subset))
+    return (header.data, *who, track_order(header.track), table_order(header.test_subset), header.key)
 
 
 @dataclass
@@ -149,8 +151,8 @@ def _protocols(cells: list[Cell], alone: set[str]) -> Iterator[list[Cell]]:
 
 
 def _board_for(name: str, cells: list[Cell]) -> Board:
-    trained = sorted(_train_subsets(cells), key=subset_order)
-    tests = sorted({(c.header.test_subset, c.header.data_revision) for c in cells}, key=lambda t: subset_order(t[0]))
+    trained = sorted(_train_subsets(cells), key=table_order)
+    tests = sorted({(c.header.test_subset, c.header.data_revision) for c in cells}, key=lambda t: table_order(t[0]))
     return Board(name, tuple(trained), tuple(tests), len(cells) == max(len(trained), 1) * len(tests))
 
 

@@ -9,8 +9,8 @@ import numpy as np
 from find_hf.labels import THRESHOLD
 
 from ..run.header import DetectorInfo
-from .cells import Cell, ScoredImages, average, pool
-from .statistics import UNKNOWN, Estimate, wilson_interval
+from .cells import Cell, ScoredImages, average, mean_replicates, pool
+from .statistics import UNKNOWN, Estimate, percentile_interval, wilson_interval
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,3 +75,13 @@ class Measurement:
 
     def unscored_of_kind(self, kind: str) -> set[int]:
         return self.unscored.intersection(self.of_kind(kind)[0].keys.tolist())
+
+
+def paired_difference(first: Measurement, second: Measurement, metric: str, pooled: bool = False) -> Estimate:
+    """`first` minus `second`, on the images that both have scored. Both get the same resamples."""
+    sides = first.parts(pooled), second.parts(pooled)
+    unscored: dict[str, np.ndarray] = defaultdict(lambda: np.array(False))
+    for part in (*sides[0], *sides[1]):
+        unscored[part.revision] = unscored[part.revision] | part.unscored
+    ours, theirs = (mean_replicates([part.without(unscored[part.revision]) for part in side], metric) for side in sides)
+    return UNKNOWN if ours is None or theirs is None else percentile_interval(ours - theirs)

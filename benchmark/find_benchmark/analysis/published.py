@@ -17,11 +17,6 @@ _FEWEST_TRAINING_IMAGES = 145_000
 _PAPERS_CHANGES = ("backbone", "noise.kinds", "selection.on")
 
 
-def subset_order(name: str) -> tuple[int, str]:
-    """GenImage's subsets in the order of the paper's tables, then the others by name."""
-    return (GENIMAGE.index(name) if name in GENIMAGE else len(GENIMAGE), name)
-
-
 def trained_as_published(detector: DetectorInfo) -> bool:
     """Whether a model trained with the paper's recipe, on the raw files of a whole subset."""
     record = detector.training_record or {}

@@ -6,8 +6,7 @@ from itertools import groupby
 from find_hf.errors import UsageError
 
 from ..analysis.boards import Board
-from ..analysis.compare import paired_difference
-from ..analysis.measurements import Measurement
+from ..analysis.measurements import Measurement, paired_difference
 from ..analysis.statistics import FIGURES, LOWER_IS_BETTER, METRICS
 from ..run.tracks import track_title
 from .document import MISSING, Table, Value, number, percent

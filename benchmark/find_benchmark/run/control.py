@@ -5,7 +5,7 @@ from functools import cache, lru_cache, partial
 
 from PIL import Image
 
-from find_hf.data import ImageSet, Row, file_classifier, file_features
+from find_hf.data import ImageSet, Row, file_classifier, file_examples, file_features
 from find_hf.errors import ImageError
 from find_hf.images import encode
 from find_hf.labels import GENERATED, REAL
@@ -41,9 +41,12 @@ class Control:
     """
 
     def __init__(self, training: list[ImageSet], track: Track) -> None:
-        examples = [pair for subset in training for pair in _examples(subset, track, track.crop_for(subset))]
+        examples: list[tuple[list[float], int]] = []
+        for subset in training:
+            examples += file_examples(subset, partial(track.apply, crop=track.crop_for(subset)))
         if len({label for _, label in examples}) < 2:
-            examples = list(_examples(_typical_rows(), track, MATCHED_CROP if track.crops else None))
+            crop = MATCHED_CROP if track.crops else None
+            examples = list(file_examples(_typical_rows(), partial(track.apply, crop=crop)))
         trees = file_classifier().fit(*zip(*examples, strict=True))
         # Rounded, so that "no information" is exactly 0.5 and cannot tip over by a rounding error.
         self._score = lru_cache(4096)(lambda features: round(float(trees.predict_proba([features])[0, GENERATED]), 9))
@@ -56,14 +59,6 @@ class Control:
                 yield error
             else:
                 yield self._score(tuple(features))
-
-
-def _examples(rows: Iterable[Row], track: Track, crop: int | None) -> Iterator[tuple[list[float], int]]:
-    for row in rows:
-        try:
-            yield file_features(track.apply(row, crop)), row["label"]
-        except ImageError:
-            continue
 
 
 def _typical_rows() -> Iterator[Row]:

@@ -8,6 +8,8 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from find_hf.data import GENIMAGE
+
 FORMAT_VERSION = 3
 SCORES_FOLDER = "scores"
 # The `train_subset` of a method that trained once, on all subsets together.
@@ -25,11 +27,7 @@ def slug(text: str) -> str:
 
 def is_official(subset: str, real: int, generated: int) -> bool:
     """Whether a subset has as many test images as GenImage's own."""
-    if not real == generated == (8000 if subset == "sd15" else 6000):
-        return False
-    from find_hf.data import GENIMAGE  # Slow to import.
-
-    return subset in GENIMAGE
+    return subset in GENIMAGE and real == generated == (8000 if subset == "sd15" else 6000)
 
 
 def _stored_as(key: str, **options: Any) -> Any:
