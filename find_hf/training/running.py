@@ -1,7 +1,8 @@
-"""A job from start to finish: the checks, the trainer's turn and the saved model."""
+"""A job from start to finish: the checks, resuming, the trainer's turn and the saved model."""
 
 import json
 import logging
+import shutil
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +14,11 @@ from ..storage.licensing import copy_card_and_licences
 from ..storage.ownership import METRICS_FILE
 from ..storage.quiet import no_progress_bars
 from ..storage.saving import check_model_output, claim_output, writing_model
+from .checkpoint import CHECKPOINT_FILE, Progress, read_progress
 from .damage import require_readable
 from .hardware import Hardware, create_accelerator, on_main_process
-from .job import Job
-from .resuming import discard_checkpoint, starting_point
-from .trainer import Run
+from .job import TRAINERS, Job
+from .trainer import Run, Trainer
 
 logger = logging.getLogger(__name__)
 
@@ -35,7 +36,7 @@ def train(job: Job, output: Path, hardware: Hardware | None = None, overwrite: b
     with only_run_in(output, accelerator.is_main_process):
         check_model_output(output, overwrite, resumes=True)  # Another run may have finished meanwhile.
         # The settings hold a hash over the files, which the other processes need not open.
-        trainer, progress = on_main_process(accelerator, lambda: starting_point(job, output, overwrite))
+        trainer, progress = on_main_process(accelerator, lambda: _starting_point(job, output, overwrite))
         begun = job.under(trainer)
         model, processor = begun.build(accelerator)
         on_main_process(accelerator, lambda: claim_output(output))
@@ -70,6 +71,31 @@ def _check_images(job: Job) -> None:
         warn_of_leak(training.sample(200), job.preprocess)
 
 
+def _starting_point(job: Job, output: Path, overwrite: bool) -> tuple[Trainer[Any], Progress]:
+    """The trainer, which for an earlier release's checkpoint is that release's, and the progress."""
+    if (output / CHECKPOINT_FILE).exists():
+        progress = read_progress(output / CHECKPOINT_FILE)
+        if trainer := job.trainer_of(progress.settings):
+            logger.info("Resuming at step %d.", progress.step)
+            return trainer, progress
+        if not overwrite:
+            changed = ", ".join(job.differences(progress.settings))
+            raise UsageError(
+                f"{output} holds an unfinished run with other settings ({changed}). "
+                "Repeat its command to resume it, or pass --overwrite to discard it."
+            )
+        _discard_checkpoint(output)
+    return job.trainer, Progress(job.settings())
+
+
+def _discard_checkpoint(output: Path) -> None:
+    """The file goes last, since it is what marks the rest as ours."""
+    for trainer in TRAINERS.values():
+        for name in trainer.scratch:
+            shutil.rmtree(output / name, ignore_errors=True)
+    (output / CHECKPOINT_FILE).unlink(missing_ok=True)
+
+
 @no_progress_bars()
 def _save(run: Run, record: dict[str, Any]) -> None:
     progress, output = run.progress, run.output
@@ -82,6 +108,6 @@ def _save(run: Run, record: dict[str, Any]) -> None:
             copy_card_and_licences(run.start.model, staging, change="trained further")
         (staging / METRICS_FILE).write_text(progress.metrics_lines())
         (staging / "damaged.json").write_text(json.dumps(progress.damaged, indent=1, sort_keys=True))
-    discard_checkpoint(output)
+    _discard_checkpoint(output)
     if progress.damaged:
         logger.warning("Skipped %d damaged files; %s names them.", len(progress.damaged), output / "damaged.json")

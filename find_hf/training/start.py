@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from ..errors import UsageError
@@ -36,10 +35,6 @@ class Start:
     @property
     def name(self) -> str:
         return f"local:{self.model.name}" if self.model.is_local else self.model.name
-
-    @property
-    def folder(self) -> Path:
-        return self.model.folder
 
     @property
     def training_record(self) -> Mapping[str, Any]:

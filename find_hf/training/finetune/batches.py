@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import torch
@@ -52,7 +51,6 @@ class Loader:
             _Decoder(self.collator, self.preprocess),
             sampler=self._rows(images, seed, skip),
             batch_size=None,
-            collate_fn=_unchanged,
             num_workers=self.workers,
             pin_memory=self.pin,
             generator=torch.Generator(),
@@ -101,7 +99,3 @@ class _Decoder(Dataset[Portion]):
                 kept.append(row)
         labels, seeds = ([row[column] for row in kept] for column in ("label", "seed"))
         return Portion(Crops(torch.stack(images), labels, seeds) if kept else None, outcomes)
-
-
-def _unchanged(portion: Any) -> Any:
-    return portion

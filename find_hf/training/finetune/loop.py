@@ -4,10 +4,9 @@ import math
 import time
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from functools import partial
 
 import torch
-from accelerate.utils import gather_object
+from accelerate.utils import broadcast_object_list, gather_object
 from PIL import Image
 from torch import nn
 from tqdm import tqdm
@@ -39,9 +38,8 @@ class Loop:
         self.micro_batch = hardware.micro_batch_on(accelerator.device)
         self.loader = create_loader(recipe, run)
         self.plain_loader = replace(self.loader, collator=NoiseAugmentingCollator(run.processor, kinds=(), seed=0))
-        optimizer = create_optimizer(
-            model.to(accelerator.device, memory_format=hardware.memory_format), recipe.optimizer
-        )
+        model.to(accelerator.device, memory_format=hardware.memory_format)
+        optimizer = create_optimizer(model, recipe.optimizer)
         self.best = restore_state(run.output / CHECKPOINT_FILE, model, optimizer) if progress.step else {}
         self.parallel_model, self.optimizer = accelerator.prepare(model, optimizer)
         if hardware.compile:
@@ -66,9 +64,8 @@ class Loop:
                 portions = self.loader.portions(training.shuffled(seed), seed, progress.step % per_epoch)
                 for portion in self._noting_damage(portions):
                     self._step(portion, total)
-                    bar.set_postfix(
-                        epoch=epoch + 1, loss=progress.epoch_losses[-1:] and progress.epoch_losses[-1], refresh=False
-                    )
+                    if progress.epoch_losses:
+                        bar.set_postfix(epoch=epoch + 1, loss=progress.epoch_losses[-1], refresh=False)
                     bar.update()
                     if progress.step % per_epoch and self._checkpoint_due():
                         self._save()
@@ -113,7 +110,8 @@ class Loop:
             raise UsageError("None of the training images can be read.")
         portions = self._noting_damage(self.plain_loader.portions(validation, seed=0))
         self._share_buffers()
-        metrics = validate(self.model, portions, partial(self._to_batch, self.plain_loader), self.micro_batch)
+        batches = (self._to_batch(self.plain_loader, portion) for portion in portions if portion.crops)
+        metrics = validate(self.model, batches, self.micro_batch)
         metrics["train/epoch_loss"] = sum(progress.epoch_losses) / len(progress.epoch_losses)
         self.accelerator.log(metrics, step=progress.step)
         record = {"epoch": epoch, "step": progress.step, **metrics}
@@ -169,10 +167,7 @@ class Loop:
         """The main process's clock decides for all."""
         seconds = self.run.hardware.checkpoint_seconds
         waited = time.monotonic() - self._saved_at >= (600 if seconds is None else seconds)
-        due = self.accelerator.is_main_process and waited
-        if self.accelerator.num_processes == 1:
-            return bool(due)
-        return bool(self.accelerator.reduce(torch.tensor(int(due), device=self.accelerator.device), "sum"))
+        return bool(broadcast_object_list([waited])[0])
 
     def _save(self) -> None:
         progress = self.progress

@@ -1,6 +1,6 @@
 """Scoring the images on which the best epoch is chosen."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
 import numpy as np
 import torch
@@ -10,26 +10,18 @@ from torch.nn import functional as F
 
 from ...errors import UsageError
 from ...labels import LABEL_NAMES
-from .batches import Portion
 
 
 @torch.no_grad()
-def validate(
-    model: nn.Module,
-    portions: Iterable[Portion],
-    to_batch: Callable[[Portion], dict[str, torch.Tensor]],
-    micro_batch: int,
-) -> dict[str, float]:
-    """Metrics over the portions of all processes, with each image counted once and both classes weighing the same."""
+def validate(model: nn.Module, batches: Iterable[dict[str, torch.Tensor]], micro_batch: int) -> dict[str, float]:
+    """Metrics over the batches of all processes, with each image counted once and both classes weighing the same."""
     model.eval()
     rows: list[tuple[int, float, bool]] = []
-    for portion in portions:
-        if portion.crops:
-            batch = to_batch(portion)
-            logits = torch.cat([model(pixel_values=part).logits for part in batch["pixel_values"].split(micro_batch)])
-            losses = F.cross_entropy(logits.float(), batch["labels"], reduction="none")
-            correct = logits.argmax(-1) == batch["labels"]
-            rows += zip(portion.crops.labels, losses.tolist(), correct.tolist(), strict=True)
+    for batch in batches:
+        logits = torch.cat([model(pixel_values=part).logits for part in batch["pixel_values"].split(micro_batch)])
+        losses = F.cross_entropy(logits.float(), batch["labels"], reduction="none")
+        correct = logits.argmax(-1) == batch["labels"]
+        rows += zip(batch["labels"].tolist(), losses.tolist(), correct.tolist(), strict=True)
     table = np.array(gather_object(rows), dtype=float).reshape(-1, 3)
     classes = {name: table[table[:, 0] == label] for label, name in enumerate(LABEL_NAMES)}
     for name, part in classes.items():
