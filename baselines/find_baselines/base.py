@@ -62,7 +62,7 @@ class BaselineConfig(PreTrainedConfig):
 
 
 class BaselineModel(RecordsFollowWeights, PreTrainedModel):
-    """A subclass adds its layers in `assemble` and computes one or two logits in `classify`."""
+    """A subclass adds its layers in `assemble`. `classify` gives one or two logits, by default from its `head`."""
 
     main_input_name = "pixel_values"
     input_modalities = ("image",)
@@ -84,7 +84,7 @@ class BaselineModel(RecordsFollowWeights, PreTrainedModel):
         raise NotImplementedError
 
     def classify(self, pixel_values: torch.Tensor) -> torch.Tensor:
-        raise NotImplementedError
+        return self.head(self.backbone(pixel_values))
 
     def _init_weights(self, module: nn.Module) -> None:
         """Each layer keeps what its constructor or its pretrained weights gave it."""

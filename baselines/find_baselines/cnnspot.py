@@ -1,7 +1,5 @@
 """CNNSpot (Wang et al., 2020): a ResNet-50 on the image, trained with blur and JPEG."""
 
-import torch
-
 from find_hf.storage import Released, renamed
 
 from .base import BaselineConfig, BaselineModel, BaselineOptions, feature_width, one_logit, register
@@ -20,9 +18,6 @@ class CnnSpotForImageClassification(BaselineModel):
 
     def assemble(self) -> None:
         self.head = one_logit(feature_width(self.backbone))
-
-    def classify(self, pixel_values: torch.Tensor) -> torch.Tensor:
-        return self.head(self.backbone(pixel_values))
 
 
 class Options(BaselineOptions):

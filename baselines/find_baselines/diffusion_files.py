@@ -14,6 +14,7 @@ from transformers import AutoTokenizer, CLIPTextModel, CLIPTextModelWithProjecti
 
 from find_hf.errors import UsageError
 from find_hf.hub import NOT_FETCHED, cached_revisions
+from find_hf.seeding import seeded
 
 from .diffusion import Diffusion
 
@@ -114,8 +115,7 @@ def _encode_prompt(folder: Path, suffix: str, kind: Any, prompt: str) -> Any:
 def _random_sd15() -> Diffusion:
     import diffusers
 
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(0)
+    with seeded(0):
         blocks = {"down_block_types": ("DownEncoderBlock2D",) * 4, "up_block_types": ("UpDecoderBlock2D",) * 4}
         return Diffusion(
             diffusers.UNet2DConditionModel(sample_size=64, cross_attention_dim=768),

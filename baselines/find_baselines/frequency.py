@@ -1,7 +1,7 @@
 """F3Net's two frequency front ends."""
 
-import math
-
+import numpy as np
+import scipy.fft
 import torch
 from torch import nn
 from torch.nn import functional as F
@@ -9,10 +9,7 @@ from torch.nn import functional as F
 
 def dct_matrix(size: int) -> torch.Tensor:
     """The orthonormal DCT-II, one frequency a row."""
-    index = torch.arange(size, dtype=torch.float64)
-    matrix = torch.cos(math.pi * index[:, None] * (index + 0.5) / size) * math.sqrt(2 / size)
-    matrix[0] /= math.sqrt(2)
-    return matrix.float()
+    return torch.tensor(scipy.fft.dct(np.eye(size), axis=0, norm="ortho"), dtype=torch.float32)
 
 
 def _unrounded(images: torch.Tensor) -> torch.Tensor:

@@ -3,6 +3,7 @@
 import torch
 from pydantic import PositiveInt
 from torch import nn
+from torchvision.ops import Conv2dNormActivation
 
 from .base import BaselineConfig, BaselineModel, BaselineOptions, register, require_resnet
 from .processing import BaselineImageProcessor, square_view
@@ -15,15 +16,11 @@ def gram_matrix(features: torch.Tensor) -> torch.Tensor:
     return flat @ flat.transpose(1, 2) / (flat.shape[1] * flat.shape[2])
 
 
-def _convolution(inputs: int, outputs: int, stride: int) -> nn.Sequential:
-    return nn.Sequential(nn.Conv2d(inputs, outputs, 3, stride, 1, bias=False), nn.BatchNorm2d(outputs), nn.ReLU())
-
-
 class GramBlock(nn.Module):
     def __init__(self, channels: int) -> None:
         super().__init__()
-        self.reduce = _convolution(channels, _WIDTH, 1)
-        self.describe = nn.Sequential(_convolution(1, 16, 2), _convolution(16, _WIDTH, 2))
+        self.reduce = Conv2dNormActivation(channels, _WIDTH)
+        self.describe = nn.Sequential(Conv2dNormActivation(1, 16, stride=2), Conv2dNormActivation(16, _WIDTH, stride=2))
 
     def forward(self, features: torch.Tensor) -> torch.Tensor:
         return self.describe(gram_matrix(self.reduce(features))[:, None]).mean((2, 3))

@@ -105,15 +105,13 @@ class Lare2ForImageClassification(ReconstructionModel):
     def compute_maps(self, diffusion: Diffusion, images: torch.Tensor) -> torch.Tensor:
         return noise_error(diffusion, images, self.config.timestep, self.config.noises)
 
-    def classify_maps(self, maps: torch.Tensor, crops: torch.Tensor) -> torch.Tensor:
+    def classify(self, pixel_values: torch.Tensor) -> torch.Tensor:
+        maps = self.error_maps(pixel_values)
+        crops = v2.functional.center_crop(pixel_values[:, :, pixel_values.shape[3] :], [self.config.image_size])
         last, stages = self.backbone.forward_intermediates(crops, indices=2)
         features = stages[0]
         by_channel = features.mean((2, 3)) * self.channel_gate(maps.mean((2, 3)))
         return self.head(torch.cat([self.backbone.forward_head(last), self.spatial(features, maps), by_channel], dim=1))
-
-    def classify(self, pixel_values: torch.Tensor) -> torch.Tensor:
-        crops = v2.functional.center_crop(pixel_values[:, :, pixel_values.shape[3] :], [self.config.image_size])
-        return self.classify_maps(self.error_maps(pixel_values), crops)
 
 
 class Options(ReconstructionOptions):

@@ -3,7 +3,6 @@
 from typing import Any
 
 import timm
-import torch
 from timm.models.vision_transformer import checkpoint_filter_fn
 
 from find_hf.recipes import BACKBONES, timm_name
@@ -26,9 +25,6 @@ class UnivFdForImageClassification(BaselineModel):
     def assemble(self) -> None:
         self.backbone.requires_grad_(False)
         self.head = one_logit(feature_width(self.backbone))
-
-    def classify(self, pixel_values: torch.Tensor) -> torch.Tensor:
-        return self.head(self.backbone(pixel_values))
 
 
 class Options(BaselineOptions):
