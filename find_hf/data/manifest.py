@@ -72,14 +72,10 @@ def read_manifest(path: Path, schema: Schema, extra_real: Sequence[Path] = ()) -
     return name, sort_into_sets(store, rows, generator_name(name))
 
 
-def _spellings(cell: str) -> Iterator[str]:
-    """As written; then with Windows' separators, and with accents as each system stores them."""
-    yield cell
-    yield from (normalize(form, cell.replace("\\", "/")) for form in ("NFC", "NFD"))
-
-
 def _locate(cell: str, folder: str) -> tuple[str, str]:
-    for spelling in _spellings(cell):
+    """The file and its id. It is sought as written, then with Windows' separators and each system's accents."""
+    forward = cell.replace("\\", "/")
+    for spelling in (cell, normalize("NFC", forward), normalize("NFD", forward)):
         if os.path.isfile(file := os.path.join(folder, spelling)):
             id = os.path.relpath(file, folder) if os.path.isabs(spelling) else os.path.normpath(spelling)
             return file, printable(id).replace(os.sep, "/")

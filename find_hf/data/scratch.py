@@ -4,6 +4,7 @@ import tempfile
 import uuid
 import weakref
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -41,7 +42,5 @@ def mapped(stream: bytes) -> pa.Table:
 
 
 def _remove(path: Path) -> None:
-    try:
+    with suppress(OSError):  # Windows keeps a mapped file; it goes with the folder when the process ends.
         path.unlink()
-    except OSError:  # Windows keeps a mapped file; it goes with the folder when the process ends.
-        return

@@ -49,15 +49,11 @@ def read_spreadsheet(
 
 def _find_header(path: Path, lines: list[str], required: Sequence[str], hint: str) -> tuple[int, str, list[str]]:
     wanted = {_key(name) for name in required}
-    candidates = [
-        (
-            number,
-            delimiter,
-            [_key(cell) for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])],
-        )
-        for number, line in enumerate(lines)
-        for delimiter in _DELIMITERS
-    ]
+    candidates = []
+    for number, line in enumerate(lines):
+        for delimiter in _DELIMITERS:
+            cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+            candidates.append((number, delimiter, [_key(cell) for cell in cells]))
     best = max(candidates, key=lambda found: (len(wanted & set(found[2])), -found[0], len(found[2])), default=None)
     if best is None:
         raise UsageError(f"{path} is empty.")

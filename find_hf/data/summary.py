@@ -63,17 +63,14 @@ def _rows(data: Catalog, asked: dict[Purpose, Sequence[str] | None]) -> Iterator
             (real, generated), left_out = counts.sum(axis=0).tolist()
             notes = [f"{counts[1:, 0].sum():,} real images are shared"] if len(parts) > 1 else []
             notes += [f"{sum(left_out):,} left out"] if any(left_out) else []
-            yield one_line(name), use, _SPLIT_NAMES.get(split, split), f"{real:,}", f"{generated:,}", "; ".join(notes)
+            yield _row(name, use, split, real, generated, "; ".join(notes))
     used = {part for subsets in chosen.values() for parts in subsets.values() for part in parts}
     for split in () if data.remote else ("train", "val", "test", APART, UNSPLIT):
         for name, part in data.read(split, ()).items():
             if part not in used:
                 real, generated = part.counts().values()
-                yield (
-                    one_line(name or data.name),
-                    "unused",
-                    _SPLIT_NAMES.get(split, split),
-                    f"{real:,}",
-                    f"{generated:,}",
-                    "",
-                )
+                yield _row(name or data.name, "unused", split, real, generated)
+
+
+def _row(name: str, use: str, split: str, real: int, generated: int, notes: str = "") -> tuple[str, ...]:
+    return one_line(name), use, _SPLIT_NAMES.get(split, split), f"{real:,}", f"{generated:,}", notes

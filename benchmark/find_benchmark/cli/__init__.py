@@ -5,13 +5,12 @@ from collections.abc import Sequence
 
 from find_hf.cli import create_app, run_app
 
-from .card import card
 from .corpus import corpus, sample
 from .leave_out import leave_out
+from .publish import card, push
 from .report import agreement, compare, mixture, table
 from .run import run
 from .scores import import_scores, pack
-from .share import push
 from .speed import speed
 
 app = create_app("Evaluate generated-image detectors, and publish the leaderboard.")

@@ -23,8 +23,6 @@ from ..report.wording import earlier_training
 from ..run.header import digest, slug
 from ..run.variants import flat_items, short_value
 
-LICENSE = "cc-by-nc-sa-4.0"
-
 
 @dataclass(frozen=True)
 class Card:
@@ -37,7 +35,7 @@ class Card:
     training_record: Mapping[str, Any]
     cells: Sequence[Cell]
     base_model: str | None = None
-    license: str = LICENSE
+    license: str = "cc-by-nc-sa-4.0"
     sources: str | None = None
     calibration: Mapping[str, Any] | None = None
     left_out: Mapping[str, Any] | None = None

@@ -123,10 +123,8 @@ def _with_retries(call: Callable[[], T]) -> T:
         except HfHubHTTPError as error:
             if error.response.status_code != 429:
                 raise
-            asked, limit = (
-                error.response.headers.get("Retry-After", ""),
-                parse_ratelimit_headers(error.response.headers),
-            )
+            asked = error.response.headers.get("Retry-After", "")
+            limit = parse_ratelimit_headers(error.response.headers)
             seconds = int(asked) if asked.isdecimal() else limit.reset_in_seconds + 1 if limit else 2**attempt
         logger.warning("The Hub limits the rate of requests. Trying again in %d s.", min(seconds, _LONGEST_WAIT))
         time.sleep(min(seconds, _LONGEST_WAIT))

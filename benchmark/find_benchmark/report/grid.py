@@ -25,18 +25,16 @@ class Column:
     def estimate(self, measurement: Measurement) -> Estimate:
         if self.kind is not None:
             return measurement.flagged(self.kind)
-        return (measurement if self.subset is None else measurement.only(test_subset=self.subset)).figure(
-            self.metric, self.pooled
-        )
+        part = measurement if self.subset is None else measurement.only(test_subset=self.subset)
+        return part.figure(self.metric, self.pooled)
 
 
 def grid(focus: Focus, key: str, title: str, columns: Sequence[Column], note: str = "") -> Table:
     tracks = list(dict.fromkeys(column.track for column in columns))
     rows = []
     for name in focus.titles:
-        if measurements := {
-            track: measurement for track in tracks if (measurement := focus.board.measurement(name, track))
-        }:
+        measurements = {track: found for track in tracks if (found := focus.board.measurement(name, track))}
+        if measurements:
             figures = [
                 percent(column.estimate(measurements[column.track]), interval=column.interval)
                 if column.track in measurements

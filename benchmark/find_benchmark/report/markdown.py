@@ -25,6 +25,5 @@ def markdown_tables(tables: Sequence[Table]) -> str:
 
 
 def to_markdown(sections: Sequence[Section]) -> str:
-    return (
-        "\n\n".join(f"## {escape(s.title)}\n\n{escape(s.note)}\n\n{markdown_tables(s.tables)}" for s in sections) + "\n"
-    )
+    blocks = [f"## {escape(s.title)}\n\n{escape(s.note)}\n\n{markdown_tables(s.tables)}" for s in sections]
+    return "\n\n".join(blocks) + "\n"

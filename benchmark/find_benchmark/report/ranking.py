@@ -95,9 +95,8 @@ def comparison_tables(boards: Sequence[Board], first: str, second: str, metrics:
             "One that holds 0 shows no difference."
         )
         title = f"{first} minus {second}. {board_title(board)}"
-        yield with_unscored(
-            Table(title, ["Track", "Seeds", *(FIGURES[name] for name in metrics)], rows, note, "comparison")
-        )
+        columns = ["Track", "Seeds", *(FIGURES[name] for name in metrics)]
+        yield with_unscored(Table(title, columns, rows, note))
 
 
 def _differences(

@@ -93,9 +93,8 @@ def trained_on(measurement: Measurement, most_names: int | None = None) -> str:
     if measurement.is_control:
         return "no pixels"
     if detector.kind == "method" and len(subsets) > 1:
-        return (
-            f"{detector.train_data or measurement.cells[0].header.data}: one model for each of {len(subsets)} subsets"
-        )
+        data = detector.train_data or measurement.cells[0].header.data
+        return f"{data}: one model for each of {len(subsets)} subsets"
     generators = detector.train_generators or [detector.train_subset] * (detector.kind == "method")
     own = _source(detector.train_data, generators, most_names)
     earlier = [
