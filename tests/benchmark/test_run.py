@@ -162,7 +162,7 @@ def test_one_class_and_a_damaged_file(bench, tiny_model, tmp_path):
     data = write_classes(tmp_path / "photos", 4, 0, names=("real", "fake"))
     (data / "real/cut.jpg").write_bytes(encode(picture(), "JPEG")[:-90])
     rows = bench("--model", tiny_model, "--track", "all", data=data, code=1)
-    assert len(rows) == 14 and {(row["real"], row["unscored"], row["auc"]) for row in rows} == {("4", "1", "")}
+    assert len(rows) == 15 and {(row["real"], row["unscored"], row["auc"]) for row in rows} == {("4", "1", "")}
 
 
 def test_memory_stays_flat(bench, tiny_model, tmp_path):
