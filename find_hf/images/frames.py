@@ -1,6 +1,7 @@
 """The pictures after the first in an animation, or in a file of several pages."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from PIL import ExifTags, Image
@@ -10,7 +11,7 @@ from .decoding import crop_of, peek, pixels_of
 from .formats import check_size
 from .inputs import Stored, faults_of_the_file
 
-MAX_FRAMES = 32
+MAX_FRAMES, MAX_PAGES = 32, 1000
 # An animation has to be decoded from its start. That ends after this many pixels.
 MAX_DECODED = 2 * 10**9
 # Not JPEG and ICO: their further pictures are previews, depth maps or other sizes. HEIF's decoder lists none of those.
@@ -51,7 +52,12 @@ def _count(image: Any) -> int:
     """With the first that is damaged, if counting means reading them."""
     try:
         with faults_of_the_file():
-            return int(image.n_frames)
+            if image.format != "TIFF":
+                return int(image.n_frames)
+            with suppress(EOFError):  # Counting all of its pages would take quadratic time.
+                while image.tell() < MAX_PAGES:
+                    image.seek(image.tell() + 1)
+            return int(image.tell()) + 1
     except ImageError:
         return int(image.tell()) + 2
 
@@ -79,7 +85,7 @@ def _shown_longest(image: Image.Image) -> Iterator[Frame]:
 
 
 def _pages(image: Image.Image) -> Iterator[Frame]:
-    for run in _runs(_count(image)):
+    for run in _runs(min(count := _count(image), MAX_PAGES)):
         try:
             with faults_of_the_file():
                 image.seek(run[-1])
@@ -88,3 +94,5 @@ def _pages(image: Image.Image) -> Iterator[Frame]:
                 yield Frame(pixels_of(image).copy(), page=run[-1] + 1)
         except ImageError as error:
             raise ImageError(f"damaged: page {run[-1] + 1} could not be read, and no later one was") from error
+    if count > MAX_PAGES:
+        raise ImageError(f"too long: only the first {MAX_PAGES} pages were sampled")

@@ -18,7 +18,10 @@ from find_hf.images.provenance import ProvenanceReader
 
 PICTURES = [picture(seed, (64, 48)) for seed in range(100)]
 CLIPS = {format: video(PICTURES[:40], format, rate=4) for format in CODECS}
-ANIMATIONS = {format: animation(PICTURES[:5], format) for format in ("GIF", "WEBP", "PNG", "AVIF", "TIFF", "HEIF")}
+ANIMATIONS = {
+    format: animation([one.copy() for one in PICTURES[:5]], format)
+    for format in ("GIF", "WEBP", "PNG", "AVIF", "TIFF", "HEIF")
+}
 
 
 def sampled(data):
@@ -162,5 +165,12 @@ def test_previews_depth_maps_and_other_sizes_are_no_parts():
             assert not has_later_frames(image)
     preview, large = PICTURES[0].resize((16, 12)), PICTURES[1].resize((90, 70))
     preview.encoderinfo = {"tiffinfo": {254: 1}}
-    (frame,) = later_frames(animation([PICTURES[0], preview, large], "TIFF"))
+    (frame,) = later_frames(animation([picture(), preview, large], "TIFF"))
     assert frame.page == 3 and is_like(frame.image, large)
+
+
+def test_pages_are_counted_up_to_a_limit(monkeypatch):
+    monkeypatch.setattr(animations, "MAX_PAGES", 5)
+    assert len(list(later_frames(ANIMATIONS["TIFF"]))) == 4
+    with pytest.raises(ImageError, match="only the first 5 pages"):
+        list(later_frames(animation(list(map(picture, range(6))), "TIFF")))

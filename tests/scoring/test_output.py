@@ -42,6 +42,8 @@ RESULTS = {
     "/b.zip::c.jpg": Assessment(-1.0, basis="metadata", provenance=Provenance("generated", "IPTC", by="Tool\udcff")),
     "/d.png": ImageError("the file is empty"),
 }
+PARTS = (Part(0.0, "real", (1, 2, 3, 4)), Part(0.0, "real", time=0.0), Part(0.0, "real", page=2))
+WITH_PARTS = {"/f.gif": Assessment(0.0, parts=PARTS)}
 
 
 @pytest.fixture(autouse=True)
@@ -281,28 +283,20 @@ def test_two_runs_do_not_share_a_file_and_other_names_are_refused():
 @pytest.mark.parametrize("specimens", ["v2", "v4"])
 def test_each_version_is_continued_and_a_later_one_refused(suffix, specimens):
     shutil.copytree(Path(__file__).parents[1] / "formats" / specimens / "scans", "old")
-    assert write(f"old/rows.{suffix}", {"/e.png": Assessment(1.0)}).rows.counts() == {"generated": 3, None: 1}
-    write(f"new.{suffix}", RESULTS | {"/e.png": Assessment(1.0)})
+    later = {"/e.png": Assessment(1.0)} | (WITH_PARTS if specimens == "v2" else {})
+    assert write(f"old/rows.{suffix}", later).rows.counts() == {"generated": 3, "real": 1, None: 1}
+    write(f"new.{suffix}", RESULTS | ({} if specimens == "v2" else WITH_PARTS) | later)
     assert stored(f"old/rows.{suffix}") == stored(f"new.{suffix}")
     Path(f"new.{suffix}.scan.json").write_text(json.dumps({"format": "find-hf scan", "format_version": 3}))
     with pytest.raises(UsageError, match="format version 3"):
         write(f"new.{suffix}")
 
 
-@SUFFIXES
-def test_parts_outlast_a_later_run(suffix):
-    parts = (Part(0.0, "real", (1, 2, 3, 4)), Part(0.0, "real", time=0.0), Part(0.0, "real", page=2))
-    write(f"out.{suffix}", {"/a.gif": Assessment(0.0, parts=parts)})
-    write(f"out.{suffix}", {"/e.png": Assessment(1.0)})
-    found = stored(f"out.{suffix}")[0]["parts"]
-    places = [{"region": [1, 2, 3, 4]}, {"time": 0}, {"page": 2}]
-    expected = [{"score": 0.5, "label": "real", **place} for place in places]
-    assert list(map(present, json.loads(found) if suffix == "csv" else found)) == expected
-
-
 def test_parquet_has_every_field_of_a_row():
-    write("out.parquet")
-    first, second, _ = stored("out.parquet")
+    write("out.parquet", RESULTS | WITH_PARTS)
+    first, second, _, last = stored("out.parquet")
+    places = [{"region": [1, 2, 3, 4]}, {"time": 0}, {"page": 2}]
+    assert list(map(present, last["parts"])) == [{"score": 0.5, "label": "real", **place} for place in places]
     assert first["region"] == [1, 2, 30, 40] and second["provenance"]["by"] == "Tool\\udcff"
     assert SCHEMA.field("provenance").type.names == [field.name for field in fields(Provenance)]
 
