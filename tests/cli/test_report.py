@@ -236,6 +236,7 @@ def test_parts_are_shown_each_with_its_verdict(tmp_path, page):
     images = {
         "collage": encode(collage, "PNG"),
         "animation": animation([dark, bright], lossless=True, duration=1500),
+        "untimed": animation([dark, bright], lossless=True, duration=0),
         "pages": animation([dark, bright], "TIFF"),
         "clip": video([Image.new("RGB", dark.size), bright, bright], rate=Fraction(1, 45), keys=1),
     }
@@ -244,6 +245,7 @@ def test_parts_are_shown_each_with_its_verdict(tmp_path, page):
     expected = {
         "collage": ["One part decided this verdict: panel", "4 panels scored: 1 generated, 3 real"],
         "animation": ["One part decided this verdict: the frame at 1.5 s", "The first frame scores 0.00"],
+        "untimed": ["One part decided this verdict: sampled frame 2"],
         "pages": ["One part decided this verdict: page 2", "2 pages scored: 1 generated, 1 real"],
         "clip": ["Frame at 45 s\ngenerated", "Frame at 1:30\ngenerated", "frames together score 0.99"],
     }
@@ -253,9 +255,8 @@ def test_parts_are_shown_each_with_its_verdict(tmp_path, page):
     for name, phrases in expected.items():
         card = page.locator("article", has=page.get_by_text(name, exact=True))
         assert re.match(r"generated · .*scores?\xa00\.99", card.inner_text())
-        if name != "collage":
-            assert corner_of(card.locator("img")) > 200
         card.click()
+        assert not details.locator("i.view, .views").count()
         assert [phrase for phrase in phrases if phrase not in details.inner_text()] == []
         assert ("decided" in details.inner_text()) == (name != "clip")
         shown = [
@@ -267,11 +268,13 @@ def test_parts_are_shown_each_with_its_verdict(tmp_path, page):
             frame, outline = (details.locator(part).bounding_box() for part in (".whole .frame", "i.generated"))
             scale = collage.width / frame["width"]
             assert [scale * (outline[axis] - frame[axis]) for axis in "xy"] == pytest.approx(regions[2][:2], abs=3)
-            letter = details.locator("i.generated").inner_text().removesuffix(" generated")
+            letter = details.locator("i.generated").inner_text().removesuffix(": generated")
             assert f"verdict: panel {letter}," in details.inner_text() and details.locator("i.real").count() == 3
+        else:
+            assert corner_of(card.locator("img")) > 200 and corner_of(details.locator(".whole img")) > 200
         assert page.evaluate("dialog.scrollWidth") == 320
         page.go_back()
-    page.get_by_label("Label").select_option(label="Decided by a part (3)")
+    page.get_by_label("Label").select_option(label="Decided by a part (4)")
     assert page.events == ["request"]
 
 

@@ -41,18 +41,27 @@ function enlarge(drawn, name) {
   large.showModal();
 }
 
-function outlinePanels(frame, row, size) {
+// The frame that stands for a file, if the first does not. A video's first is often black.
+function keyFrame(row) {
+  const part = row.video ? strongestPart(row) : decidingPart(row);
+  return part && isFrame(part) ? part : undefined;
+}
+
+function addMainPicture(parent, row, pictures, name) {
+  if (keyFrame(row)) return addFrame(parent, pictures.parts[row.parts.indexOf(keyFrame(row))], name);
+  const frame = addFrame(parent, pictures, name);
   for (const part of row.parts ?? []) if (part.region) {
-    const outline = place(add(frame, "i", "", {className: `panel ${part.label}`}), part.region, [0, 0, ...size]);
-    add(outline, "b", `${letterOf(row, part)} ${part.label}`);
+    const outline = place(add(frame, "i", "", {className: `panel ${part.label}`}), part.region, [0, 0, ...pictures.size]);
+    add(outline, "b", `${letterOf(row, part)}: ${part.label}`);
   }
+  return frame;
 }
 
 function showPicture(parent, row, pictures, views) {
-  const whole = [0, 0, ...pictures.size], later = row.parts?.find(isFrame), name = later ? `The first ${kindOf(later)}` : "The picture";
-  const frame = addFrame(parent, pictures, name);
-  outlinePanels(frame, row, pictures.size);
-  const hasPanels = frame.querySelector("i"), region = !hasPanels && row.region;
+  const whole = [0, 0, ...pictures.size], key = keyFrame(row), first = row.parts?.find(isFrame);
+  const name = key ? capital(nameOf(row, key)) : first ? `The first ${kindOf(first)}` : "The picture";
+  const frame = addMainPicture(parent, row, pictures, name);
+  const hasPanels = frame.querySelector("i"), region = !hasPanels && !key && row.region;
   if (region) place(add(frame, "i", "", {className: "region"}), region, whole);
   views.forEach((view, index) => view.box && add(place(add(frame, "i", "", {className: "view"}), view.box, whole), "b", index + 1));
   if (frame.querySelector("i")) {
@@ -60,11 +69,12 @@ function showPicture(parent, row, pictures, views) {
     label.prepend(add(label, "input", "", {type: "checkbox", checked: !marks.contains("plain"), onchange: () => marks.toggle("plain")}));
   }
   const notes = [
-    `${name} has ${sides(whole)} pixels.`,
+    key ? `${name}, which scores highest.` : `${name} has ${sides(whole)} pixels.`,
     hasPanels && "Each panel with a letter was scored by itself.",
     region && `Only the picture inside the dashed line (${sides(region)}) was scored, not what surrounds it.`,
     views[0]?.box && "Yellow boxes mark what the model examined" +
-      (row.parts ? " for the main score. It examined each other part in the same way." : ". It saw nothing outside them."),
+      (row.parts ? " for the file's own score." : ". It saw nothing outside them."),
+    row.parts && "The model examines views of each part, which may leave out its edges.",
     "Click any picture to enlarge it.",
   ];
   add(parent, "p", notes.filter(Boolean).join(" "), {className: "note"});
@@ -94,7 +104,7 @@ function showParts(parent, row, drawn = []) {
     add(caption, "strong", part.label).after(` · ${part.score.toFixed(3)}`);
     if (part === deciding) add(add(caption, "div"), "mark", "Strongest evidence");
   });
-  if (row.parts.some(isFrame)) add(parent, "p", "Nothing between these was checked. Click one to enlarge it.", {className: "note"});
+  if (row.parts.some(isFrame)) add(parent, "p", "Any others were not checked.", {className: "note"});
 }
 
 function showFacts(parent, row) {
@@ -119,14 +129,13 @@ function showDetails(parent, row, pictures) {
   if (row.error) return;
   const section = className => add(left, "div", "", {className});
   // A small image fills its stack by repeating a view.
-  const views = pictures?.views.filter((view, index, all) => !view.box || index === all.findIndex(other => `${other.box}` === `${view.box}`));
-  const hasFrames = row.parts?.some(isFrame);
-  if (hasFrames) showParts(section("parts"), row, pictures?.parts);
-  if (pictures && !row.video) {
-    showPicture(section("whole"), row, pictures, views);
-    showViews(section("examined"), pictures, views);
-  }
-  if (row.parts && !hasFrames) showParts(section("parts"), row, pictures?.parts);
+  const isFirst = (view, index, all) => !view.box || index === all.findIndex(other => `${other.box}` === `${view.box}`);
+  // The views are the main picture's, and would mislead where other parts decide.
+  const views = !pictures || row.video || row.basis === "part" ? [] : pictures.views.filter(isFirst);
+  if (pictures) showPicture(section("whole"), row, pictures, views);
+  if (views.length) showViews(section("examined"), pictures, views);
+  if (row.parts) showParts(section("parts"), row, pictures?.parts);
+  if (row.parts?.some(isFrame)) left.prepend(left.lastChild);
   showFacts(facts, row);
 }
 

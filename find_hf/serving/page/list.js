@@ -44,14 +44,10 @@ function picturesOf(card) {
   return element?.nextSibling ? JSON.parse(element.textContent) : card.pictures;
 }
 
-// A video shows its strongest frame, since the first is often black, and so does a file that a frame decided.
 function fillThumbnails() {
   for (const well of main.querySelectorAll(".well:empty")) {
     const {card} = well.closest("article"), pictures = picturesOf(card);
-    if (!pictures) continue;
-    const part = card.video ? strongestPart(card) : decidingPart(card);
-    if (part && isFrame(part)) addFrame(well, pictures.parts[card.parts.indexOf(part)]);
-    else outlinePanels(addFrame(well, pictures), card, pictures.size);
+    if (pictures) addMainPicture(well, card, pictures);
   }
 }
 

@@ -33,7 +33,9 @@ function letterOf(row, part) {
 }
 
 function nameOf(row, part) {
-  return `${kindOf(part)} ${part.region ? letterOf(row, part) : part.page ?? `at ${clock(part.time)}`}`;
+  if (part.region || part.page) return `${kindOf(part)} ${part.page ?? letterOf(row, part)}`;
+  const frames = row.parts.filter(isFrame);  // Some animations give their frames no duration.
+  return frames.at(-1).time || !frames[1] ? `frame at ${clock(part.time)}` : `sampled frame ${frames.indexOf(part) + 1}`;
 }
 
 // One with too little to judge is uncertain, whatever it scores.
@@ -61,7 +63,7 @@ function partsVerdictOf(row) {
   const part = decidingPart(row), flagged = row.parts.filter(part => part.label === "generated").length;
   if (!part) return "The main picture has too little to judge, so the other parts decided this verdict.";
   return `${flagged > 1 ? `${flagged} parts` : "One part"} decided this verdict${flagged > 1 ? ", above all" : ":"} ` +
-    `${kindOf(part) === "frame" ? "the " : ""}${nameOf(row, part)}, which scores ${part.score.toFixed(3)}.`;
+    `${nameOf(row, part).replace(/^frame/, "the frame")}, which scores ${part.score.toFixed(3)}.`;
 }
 
 function verdictOf(row) {
@@ -77,7 +79,7 @@ function verdictOf(row) {
 
 function scoreOf(row) {
   const whose = !row.parts ? "Score" : row.video ? "The sampled frames together score"
-    : row.parts.every(isFrame) ? `The first ${kindOf(row.parts[0])} scores` : "The main picture, with the yellow boxes, scores";
+    : row.parts.every(isFrame) ? `The first ${kindOf(row.parts[0])} scores` : "Taken as a single picture, the file scores";
   return `${whose} ${row.score.toFixed(4)}. ` + (row.unjudgeable
     ? "It means little here, because there is too little to judge."
     : `That is ${row.score > 0.5 ? "above" : "not above"} 0.5, the line for flagging an image by its pixels.`);
