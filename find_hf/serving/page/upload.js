@@ -44,13 +44,14 @@ async function check(files) {
   if (!files.length) return say("That is no file. Addresses are not fetched: save the image, then drop it here.", "error");
   if (waiting.push(...files) > files.length) return;
   const batch = [];
+  byId("result").replaceChildren();  // It would pass for the new file's. Its card stays.
+  byId("list").hidden = !cards.length;
   for (const file of waiting) {
     const row = await ask(file, waiting.length > 1 ? ` (${batch.length + 1} of ${waiting.length})` : "");
     const card = toCard({...row, path: file.name}, cards.length);
     cards.splice(batch.length, 0, card);
     if (batch.push(card) === 1) history.replaceState(null, "", "#");  // No filter or open image may hide it.
     if (waiting.length === 1) showDetails(byId("result"), card, card.pictures);
-    else byId("result").replaceChildren();
     byId("list").hidden = cards.length === 1 && waiting.length === 1;
     showCards();
   }
