@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import shutil
 import subprocess
 from collections import Counter
 from pathlib import Path
@@ -58,7 +59,7 @@ def test_files_are_named_by_hash_and_listed_in_the_manifests_order(rebuild, fold
 
 
 def test_clips_are_fetched_on_request_and_listed_apart(rebuild, folder, monkeypatch):
-    monkeypatch.setattr(corpus, "CLIPS", corpus.MANIFEST)
+    monkeypatch.setattr(corpus, "CLIPS", shutil.copy(corpus.MANIFEST, corpus.MANIFEST.with_name("clips.csv")))
     assert rebuild("--clips").code == rebuild("--clips").code == 0 and not (folder / "labels.csv").exists()
     assert (folder / "clips.csv").read_text() == LABELS.replace("images/", "clips/")
 
@@ -150,8 +151,21 @@ def test_clones_are_read_at_the_manifests_commit(options, rebuild, hub, folder, 
     assert (folder / "labels.csv").read_text() == LABELS and (folder / SECOND).read_bytes() == b"second"
 
 
-def test_the_manifest_keeps_its_splits_and_the_sample_apart():
-    entries = read_manifest(corpus.MANIFEST)
+def test_the_additions_are_listed_apart(rebuild, folder, monkeypatch):
+    monkeypatch.setattr(corpus, "ADDITIONS", shutil.copy(corpus.MANIFEST, corpus.MANIFEST.with_name("additions.csv")))
+    assert rebuild("--additions").code == 0 and not (folder / "labels.csv").exists()
+    assert (folder / "additions.csv").read_text() == LABELS
+
+
+def test_the_blind_test_is_of_new_publishers():
+    blind = [entry for entry in read_manifest(corpus.ADDITIONS) if entry["split"] == "test"]
+    known = {entry["source_repo"].partition("/")[0] for entry in read_manifest(corpus.MANIFEST)}
+    assert len(blind) >= 1200 and len({entry["group"] for entry in blind}) >= 40
+    assert known.isdisjoint(entry["source_repo"].partition("/")[0] for entry in blind)
+
+
+def test_the_manifests_keep_their_splits_and_the_sample_apart():
+    entries = read_manifest(corpus.MANIFEST) + read_manifest(corpus.ADDITIONS)
     names = {entry["sha256"][:16] for entry in entries}
     assert len(names) == len(entries)
     assert names.isdisjoint(entry["sha256"][:16] for entry in read_manifest(sample.MANIFEST))

@@ -7,6 +7,8 @@ from typing import Annotated, Literal
 
 import typer
 
+from find_hf.errors import UsageError
+
 _GITHUB = "https://raw.githubusercontent.com"
 Source = Annotated[str, typer.Option(help="Serves OWNER/REPO/COMMIT/PATH.")]
 
@@ -19,15 +21,21 @@ def corpus(
     ] = None,
     split: Annotated[Literal["train", "test"] | None, typer.Option(help="Fetch only this split.")] = None,
     clips: Annotated[bool, typer.Option("--clips", help="Fetch the videos instead, for clips/ and clips.csv.")] = False,
+    additions: Annotated[
+        bool, typer.Option("--additions", help="Fetch instead what no shipped model has met, for additions.csv.")
+    ] = False,
     source: Source = _GITHUB,
 ) -> None:
-    """Download the default detector's corpus (under 5 GB, for research use only) and check its hashes."""
-    from ..corpus import rebuild
+    """Download the default detector's corpus (5.6 GB, for research use only) and check its hashes."""
+    from ..corpus import ADDITIONS, CLIPS, MANIFEST, rebuild
     from ..corpus.fetching import download, read_clone
 
     read = partial(read_clone, clones) if clones else partial(download, source)
-    labels = folder / ("clips.csv" if clips else "labels.csv")
-    _finish(rebuild(labels, read, split, clips), labels)
+    if clips and additions:
+        raise UsageError("Fetch --clips and --additions one after the other.")
+    manifest = CLIPS if clips else ADDITIONS if additions else MANIFEST
+    labels = folder / ("labels.csv" if manifest == MANIFEST else manifest.name)
+    _finish(rebuild(manifest, labels, read, split), labels)
 
 
 def sample(

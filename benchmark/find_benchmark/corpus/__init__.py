@@ -11,19 +11,19 @@ from find_hf.errors import UsageError
 from .fetching import SourceFile, fetch_missing, read_manifest
 
 MANIFEST = Path(__file__).parent / "manifest.csv"
-CLIPS = MANIFEST.with_name("clips.csv")
+CLIPS, ADDITIONS = MANIFEST.with_name("clips.csv"), MANIFEST.with_name("additions.csv")
 _COLUMNS = ["path", "label", "generator", "split", "group", "kind"]
 
 
-def rebuild(labels: Path, read: Callable[[SourceFile], bytes], split: str | None, clips: bool) -> list[str]:
+def rebuild(manifest: Path, labels: Path, read: Callable[[SourceFile], bytes], split: str | None) -> list[str]:
     """Fetch the files of `split` that the folder of `labels` lacks, and list there all that it then has.
 
     Returns a message for each file that cannot be had.
     """
-    output, folder = labels.parent, "clips" if clips else "images"
+    output, folder = labels.parent, "clips" if manifest == CLIPS else "images"
     if labels.exists() and not _is_ours(labels):
         raise UsageError(f"{labels} is not the corpus's, and would be replaced. Choose another folder.")
-    sources = [source | {"path": _path(source, folder)} for source in read_manifest(CLIPS if clips else MANIFEST)]
+    sources = [source | {"path": _path(source, folder)} for source in read_manifest(manifest)]
     # What an earlier run fetched of the other split stays listed.
     sources = [source for source in sources if split in (None, source["split"]) or (output / source["path"]).exists()]
     problems = fetch_missing(sources, output, read)
