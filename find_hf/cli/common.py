@@ -36,6 +36,9 @@ BatchSize = Annotated[int | None, typer.Option(min=1, help="Images scored at onc
 GeneratedLabel = Annotated[
     str | None, typer.Option(help="The model's labels for generated, as sd or sd,flux, if their names do not say.")
 ]
+FirstOnly = Annotated[
+    bool, typer.Option("--first-only", help="Score only the largest picture of each first frame, and no video.")
+]
 PixelsOnly = Annotated[bool, typer.Option("--pixels-only", help="Ignore what files declare about their origin.")]
 TrustList = Annotated[
     Path | None,

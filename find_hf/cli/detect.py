@@ -32,9 +32,7 @@ def detect(
         Path | None, typer.Option(dir_okay=False, metavar="OUT.html", help="Also write a page with thumbnails.")
     ] = None,
     pixels_only: common.PixelsOnly = False,
-    first_only: Annotated[
-        bool, typer.Option("--first-only", help="Score only the largest picture of each first frame, and no video.")
-    ] = False,
+    first_only: common.FirstOnly = False,
     trust_list: common.TrustList = None,
     engine: Annotated[
         Literal["local", "ray"], typer.Option(help="ray scores on the cluster at RAY_ADDRESS, or starts one here.")

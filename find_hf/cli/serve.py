@@ -10,6 +10,7 @@ def serve(
     model: common.Model = "default",
     host: Annotated[str, typer.Option(help="The address to listen on. 0.0.0.0 is all of them.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 is any free one.")] = 8000,
+    first_only: common.FirstOnly = False,
     pixels_only: common.PixelsOnly = False,
     trust_list: common.TrustList = None,
     precision: common.Precision = "auto",
@@ -20,7 +21,8 @@ def serve(
 ) -> None:
     """Score files that are POSTed to /detect. If FIND_HF_TOKEN is set, requests need it as their bearer token."""
     reading = {"pixels_only": pixels_only, "trust_list": trust_list, "generated_label": generated_label}
-    _serve(model, host, [port], **reading, precision=precision, device=device, runtime=runtime, batch_size=batch_size)
+    running = {"precision": precision, "device": device, "runtime": runtime, "batch_size": batch_size}
+    _serve(model, host, [port], **reading, **running, first_only=first_only)
 
 
 def demo(

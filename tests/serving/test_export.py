@@ -13,6 +13,7 @@ from pathlib import Path
 
 import pytest
 from cascades import cascade
+from clips import animation, grid, video
 from helpers import picture, saved, stock_vit
 from packaging.requirements import Requirement
 from serving import call, started
@@ -95,7 +96,10 @@ def test_it_gives_detects_rows_without_pytorch(export, tmp_path, hub):
     assert re.search(rf"^USER 1000\n.* PORT={port}$", (folder / "Dockerfile").read_text(), re.MULTILINE)
 
     with deployed(folder, tmp_path, hub) as url:
-        assert_same_rows(url, model, [PLAIN, SIGNED, encode(picture(), "HEIF")])
+        frames = [picture(seed, (200, 160)) for seed in range(4)]
+        several = [video(frames), animation(frames), encode(grid(frames)[0], "PNG")]
+        assert_same_rows(url, model, [PLAIN, SIGNED, encode(picture(), "HEIF"), *several])
+        assert all(len(call(url, "/detect?pictures=true", file).row["parts"]) > 1 for file in several)
         row = call(url, "/detect?pictures=true", PLAIN).row
         assert row["pictures"] and row["model_sha256"] == resolve_model(model).sha256
         assert "a drawn test" in call(url, "/").text and not (tmp_path / "home").exists()

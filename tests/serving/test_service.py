@@ -8,6 +8,7 @@ import sys
 from functools import partial
 
 import pytest
+from clips import animation, video
 from crashing import inputs_unless_red
 from helpers import picture, saved, stock_vit
 from PIL import Image
@@ -69,6 +70,23 @@ def test_too_many_pixels_are_refused_from_the_header(url, format):
     refusal = call(url, "/detect", data[: len(data) // 2])
     assert refusal.status == 422 and "above the limit of 1 megapixels" in refusal.row["error"]
     assert call(url, "/detect", encode(picture(size=(1000, 1000)), format)).status == 200
+
+
+@pytest.mark.parametrize("draw", [video, animation])
+def test_the_limit_on_pixels_holds_for_frames(url, draw):
+    large, small = (draw([picture(seed, size) for seed in range(2)]) for size in ((1200, 900), (120, 100)))
+    assert "above the limit of 1 megapixels" in call(url, "/detect", large).row["error"]
+    row = call(url, "/detect?pictures=true", small).row
+    described = call(url, "/openapi.json").row["components"]["schemas"]["Row"]["properties"]
+    assert len(row["parts"]) == 2 and row.keys() <= described.keys()
+
+
+def test_a_score_that_is_not_finite_is_the_models_fault(tiny_model):
+    detector = Detector.load(tiny_model)
+    detector.margin = lambda _: float("nan")
+    with service(lambda: detector) as url:
+        failure = call(url, "/detect", PLAIN)
+    assert failure.status == 500 and "no finite score" in failure.row["error"]
 
 
 @pytest.mark.parametrize("is_ours", [True, False])
@@ -145,6 +163,9 @@ def test_a_browser_gets_the_page_with_the_token(tiny_model, page):
             page.get_by_label("token").fill(token)
             page.keyboard.press("Enter")
             page.get_by_text(shown).first.wait_for()
+        with page.expect_response("**/detect*") as scored:
+            page.locator("[type=file]").set_input_files({"name": "a.png", "mimeType": "", "buffer": PLAIN})
+        assert scored.value.status == 200 and "pageerror" not in page.events
 
 
 @pytest.mark.parametrize("variable", ["TOKEN= ", "QUEUE=-1", "MEGAPIXELS=many"])
