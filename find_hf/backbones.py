@@ -24,6 +24,7 @@ from .model.cascade_find import Cascade
 from .model.configuration_find import DEFAULT_BACKBONE, FindConfig
 from .model.image_processing_find import FindImageProcessor
 from .model.modeling_find import FindForImageClassification, vit_depth
+from .model.views_find import VIEWS_VERSION
 from .recipes.backbone_names import BACKBONES, timm_name
 
 logger = logging.getLogger(__name__)
@@ -84,6 +85,7 @@ def build_find(
         crops=crops,
         whole_view=bool(stages),
         find_picture=bool(stages),
+        views_version=VIEWS_VERSION if stages else 1,
     )
     try:
         return FindForImageClassification(config, network), processor

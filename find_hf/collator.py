@@ -109,7 +109,9 @@ class NoiseAugmentingCollator:
             )
         view: Any = (self.augment or self._random_view) if self.training else self.image_processor.pixels
         with seeded(seed):
-            return torch.from_numpy(np.array(view(open_image(example["image"])))).movedim(-1, -3)
+            image = open_image(example["image"])
+            seen = view(self.image_processor.views.coloured(image) if self.training else image)
+            return torch.from_numpy(np.array(seen)).movedim(-1, -3)
 
     def finish(self, crops: Crops) -> dict[str, torch.Tensor]:
         """The second half, which runs on whichever device holds the crops."""

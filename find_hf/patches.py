@@ -30,12 +30,13 @@ def _opening_files(stock: Callable[..., Any]) -> Callable[..., Any]:
         from PIL import Image
 
         from .images import open_image
+        from .model.pixels_find import colour_info
 
         # By name, since `trust_remote_code` loads a model's own copy of the class.
         is_ours = any(kind.__name__ == "FindImageProcessor" for kind in type(self.image_processor).__mro__)
         if is_ours and (isinstance(image, Image.Image) or (isinstance(image, str) and os.path.isfile(image))):
             image = open_image(image).copy()  # A copy has no file whose tags could turn it a second time.
-            image.info = {}
+            image.info = colour_info(image)
         return stock(self, image, *arguments, **options)
 
     return preprocess

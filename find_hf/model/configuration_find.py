@@ -4,7 +4,7 @@ from typing import Any, ClassVar
 
 from transformers import PreTrainedConfig
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 DEFAULT_BACKBONE = "vit_base_patch16_clip_quickgelu_224.openai"
 
 

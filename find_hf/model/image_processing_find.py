@@ -25,6 +25,8 @@ class FindImageProcessor(BaseImageProcessor):
             most detail.
         whole_view: Put the picture's central square, resized to `crop_size`, first in the stack.
         find_picture: Where a picture lies inside a page, frame or border, look at that picture alone.
+        views_version: 2 converts colours to sRGB through the file's profile, and finds pictures as `pages_find` does.
+            1, which a model has unless it says otherwise, ignores profiles and finds them as `regions_find` does.
         resample: The Pillow filter that resizes.
         image_mean, image_std: Per channel, on the 0 to 1 scale.
     """
@@ -42,6 +44,7 @@ class FindImageProcessor(BaseImageProcessor):
         crops: int = 1,
         whole_view: bool = False,
         find_picture: bool = False,
+        views_version: int = 1,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -51,6 +54,7 @@ class FindImageProcessor(BaseImageProcessor):
         self.crops = crops
         self.whole_view = whole_view
         self.find_picture = find_picture
+        self.views_version = views_version
         self.resample = int(resample)
         self.image_mean = list(image_mean)
         self.image_std = list(image_std)
@@ -61,7 +65,7 @@ class FindImageProcessor(BaseImageProcessor):
 
     def view(self, image: Image.Image, position: Position = CENTRE) -> Image.Image:
         """One crop. `position` runs from (0, 0), top left, to (1, 1)."""
-        image = to_rgb(image)
+        image = self.views.coloured(to_rgb(image))
         return self.views.cut(image, self.views.box(image.size, position))
 
     def pixels(self, image: Image.Image) -> np.ndarray:

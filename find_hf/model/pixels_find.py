@@ -1,9 +1,11 @@
 """From a Pillow image of any mode to the pixels that are scored. It is copied into saved models."""
 
+import io
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, ImageCms
 
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -15,27 +17,65 @@ _UPRIGHT = {
     8: Image.Transpose.ROTATE_90,
 }
 _INVISIBLE = "wholly transparent"
+# A greyscale or CMYK profile describes the values that were stored, so those are kept beside their plain conversion.
+_PROFILE, _STORED = "icc_profile", "profile and stored values"
 # Pillow stretches 2-bit and 4-bit greyscale to 8 bits, but not the value that a PNG declares transparent.
 _STRETCH = {"L;2": 85, "L;4": 17}
 
 
 def to_rgb(image: Image.Image) -> Image.Image:
-    """The picture as a viewer shows it: upright, flattened onto white, in 8-bit RGB. Colour profiles are ignored."""
+    """The picture upright, flattened onto white, in 8-bit RGB. Its colour profile is left for `to_srgb` to apply."""
     alpha = _load_with_alpha(image)
-    turn = _turn(image)
+    turn, info = _turn(image), colour_info(image)
     if image.mode == "RGB" and alpha is None and turn is None:
         return image
     if image.mode.startswith(("I", "F")):
         image = _to_eight_bits(image)
     if image.mode in ("P", "La", "RGBa"):
         image = _with_plain_alpha(image)
+    if image.mode in ("L", "CMYK") and _PROFILE in info:
+        info = {_STORED: (info[_PROFILE], image.copy() if turn is None else image.transpose(turn))}
     image = image.convert("RGB")
     if alpha is not None:
         image = Image.composite(image, Image.new("RGB", image.size, "white"), alpha)
     if turn is not None:
         image = image.transpose(turn)
-    image.info = {_INVISIBLE: True} if alpha is not None and alpha.getbbox() is None else {}
+    image.info = {_INVISIBLE: True} if alpha is not None and alpha.getbbox() is None else info
     return image
+
+
+def colour_info(image: Image.Image) -> dict[Any, Any]:
+    """The part of `info` that `to_srgb` reads."""
+    kinds = {_PROFILE: bytes, _STORED: tuple}
+    return {key: image.info[key] for key, kind in kinds.items() if isinstance(image.info.get(key), kind)}
+
+
+def to_srgb(image: Image.Image) -> Image.Image:
+    """A result of `to_rgb`, converted through its colour profile. One that is damaged or does not fit is ignored."""
+    info = colour_info(image)
+    profile, stored = info.get(_STORED, (info.get(_PROFILE), image))
+    if not profile or not (transform := _transform(profile, stored.mode)):
+        return image
+    # Pillow hands `info` on to crops and edited copies, of which the stored values are not true.
+    if stored is not image and (stored.size != image.size or stored.convert("RGB").tobytes() != image.tobytes()):
+        return image
+    converted = transform.apply(stored)
+    converted.info = {}
+    return converted
+
+
+@lru_cache(16)
+def _transform(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
+    """None where it would change nothing, as for any maker's sRGB profile."""
+    try:
+        transform = ImageCms.buildTransform(io.BytesIO(profile), ImageCms.createProfile("sRGB"), mode, "RGB")
+    except ImageCms.PyCMSError:
+        return None
+    colours = Image.fromarray(np.mgrid[0:256:17, 0:256:17, 0:256:17].reshape(3, 64, 64).T.astype(np.uint8)).convert(
+        mode
+    )
+    change = np.asarray(transform.apply(colours), np.int16) - np.asarray(colours.convert("RGB"))
+    return transform if np.abs(change).mean() > 0.5 else None
 
 
 def was_wholly_transparent(image: Image.Image) -> bool:

@@ -1,4 +1,4 @@
-"""Finding the picture inside a page, frame or border. It is copied into saved models, and needs no model.
+"""How version 1 of the views finds a picture in a page. Stored models' scores rest on it, so its results never change.
 
 A page is told by its paper: a few colours that each fill large, perfectly even areas. The picture starts from the
 largest square without paper, and grows until it meets a line of paper, or the image's edge, on every side.
@@ -25,10 +25,17 @@ _NESTING = 3  # A picture in a frame in a page.
 
 
 class Framing(NamedTuple):
-    """`region` is None where the image is scored whole. It is `bare` if it is a page of text or lines alone."""
+    """Attributes:
+    region: The picture that is scored. None is the whole image.
+    bare: It has only text or lines, on perfectly even paper.
+    text: It is a page of text alone, on any paper.
+    panels: Its pictures, largest first, if it has several. None if they were not looked for.
+    """
 
     region: Region | None = None
     bare: bool = False
+    text: bool = False
+    panels: tuple[Region, ...] | None = None
 
 
 class _Candidate(NamedTuple):
@@ -58,11 +65,11 @@ def _inside(image: Image.Image, outer: Region, smallest: float) -> Framing:
     step = max(min(math.isqrt(width * height) // _SAMPLES, min(width, height) // 32), 1)
     columns, rows = width // step, height // step
     box = (outer[0], outer[1], outer[0] + columns * step, outer[1] + rows * step)
-    samples = _channels_first(image.resize((columns, rows), Image.Resampling.NEAREST, box))
-    colours = _paper_colours(samples)
-    if not len(colours):
+    reduced = image.resize((columns, rows), Image.Resampling.NEAREST, box)
+    if not len(colours := _paper_colours(reduced)):
         return Framing()
 
+    samples = _channels_first(reduced)
     blank = _distance(samples, colours) <= _RIPPLE
 
     def read(paper_colours: np.ndarray, tolerance: int) -> _Candidate | None:
@@ -102,12 +109,10 @@ def _channels_first(image: Image.Image) -> np.ndarray:
     return np.stack([np.asarray(band) for band in image.split()]).astype(np.int16)
 
 
-def _paper_colours(samples: np.ndarray) -> np.ndarray:
-    red, green, blue = samples.astype(np.int32)
-    codes = red << 16 | green << 8 | blue
-    even = np.zeros(codes.shape, bool)
-    even[:-1, :-1] = (codes[:-1, :-1] == codes[1:, :-1]) & (codes[:-1, :-1] == codes[:-1, 1:])
-    values, counts = np.unique(codes[even], return_counts=True)
+def _paper_colours(samples: Image.Image) -> np.ndarray:
+    codes = np.frombuffer(samples.tobytes("raw", "BGRX"), "<u4").reshape(samples.height, samples.width)
+    even = (codes[:-1, :-1] == codes[1:, :-1]) & (codes[:-1, :-1] == codes[:-1, 1:])
+    values, counts = np.unique(codes[:-1, :-1][even] & 0xFFFFFF, return_counts=True)
     order = np.argsort(-counts, kind="stable")[:_PAPER_COLOURS]
     common = values[order][counts[order] >= _PAPER_SHARE * codes.size]
     return np.stack([common >> 16, common >> 8 & 255, common & 255], axis=1).astype(np.int16)

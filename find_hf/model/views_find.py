@@ -6,6 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image
 
+from .pages_find import find_pictures
+from .pixels_find import to_srgb
 from .regions_find import Framing, find_picture
 
 # Left, top, right and bottom, in the upright image's pixels.
@@ -15,6 +17,7 @@ CENTRE = (0.5, 0.5)
 # Crops that start on this grid meet a decoder's periodic traces in the same phase each time.
 GRID = 8
 _PATCH = 16
+VIEWS_VERSION = 2
 
 
 def crop_or_mirror(image: Image.Image, left: int, top: int, width: int, height: int) -> Image.Image:
@@ -44,17 +47,29 @@ class Views:
         crops: int = 1,
         whole_view: bool = False,
         find_picture: bool = False,
+        views_version: int = 1,
         **_: object,
     ) -> None:
         self.do_resize, self.shortest_edge, self.resample = do_resize, size["shortest_edge"], resample
         self.crops, self.whole_view, self.find_picture = crops, whole_view, find_picture
+        self.version = views_version
         self.size = crop_size["width"], crop_size["height"]
         self.count = crops + whole_view
         self.grid_size = math.isqrt(crops) + 2
         self.alignment = _PATCH if whole_view else GRID if crops > 1 else 1
 
     def framing(self, image: Image.Image) -> Framing:
-        return find_picture(image) if self.find_picture else Framing()
+        if not self.find_picture:
+            return Framing()
+        if self.version > 1:
+            return find_pictures(image)
+        framing = find_picture(image)
+        is_text = framing.bare and find_pictures(image).text  # A line drawing is bare too.
+        return framing._replace(text=True, panels=()) if is_text else framing
+
+    def coloured(self, image: Image.Image) -> Image.Image:
+        """An RGB image in the colours that the model sees."""
+        return to_srgb(image) if self.version > 1 else image
 
     def box(self, size: Sequence[int], position: Position = CENTRE) -> Box:
         """Where one crop lies in an image of this size. `position` runs from (0, 0), top left, to (1, 1)."""
@@ -73,13 +88,13 @@ class Views:
 
     def boxes(self, image: Image.Image) -> list[Box]:
         """Where each view of the stack lies in an RGB image."""
-        region = self.framing(image).region
-        picture, (left, top) = (_copy(image, region), region[:2]) if region else (image, (0, 0))
+        framing = self.framing(image)
+        picture, (left, top) = self.picture(image, framing), (framing.region or (0, 0))[:2]
         return [(box[0] + left, box[1] + top, box[2] + left, box[3] + top) for box in self._boxes(picture)]
 
     def picture(self, image: Image.Image, framing: Framing | None = None) -> Image.Image:
         """The part of an RGB image that is scored."""
-        region = (framing or self.framing(image)).region
+        region, image = (framing or self.framing(image)).region, self.coloured(image)
         return _copy(image, region) if region else image
 
     def stack(self, image: Image.Image, framing: Framing | None = None) -> np.ndarray:

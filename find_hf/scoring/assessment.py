@@ -87,7 +87,8 @@ def from_pixels(margin: float, curve: Mapping[str, float] | None, doubt: str | N
 
 
 def with_framing(pixels: Assessment, framing: Framing) -> Assessment:
-    if framing.bare and pixels.label == LABEL_NAMES[GENERATED]:
+    """Text is never cleared. It can be flagged only if its paper is uneven, as a generator's is."""
+    if framing.bare if pixels.label == LABEL_NAMES[GENERATED] else framing.text and not pixels.reason:
         return Assessment(pixels.margin, reason="no picture: a page of text or flat graphics cannot be judged")
     return replace(pixels, region=framing.region)
 

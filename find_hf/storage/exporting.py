@@ -124,13 +124,15 @@ def _describe(processor: Any, shape: list[Any], labels: dict[int, str]) -> dict[
             f"Put first in the stack the largest central square, resized to {crop} with Pillow's {resample} filter "
             "and reducing_gap=2."
         )
+    search, colours = "regions_find.py", "Ignore colour profiles."
+    if processor.views_version > 1:
+        search, colours = "pages_find.py", "Convert to sRGB through the colour profile, if there is an intact one."
     if processor.find_picture:
-        steps.insert(0, "Where a picture lies inside a page, frame or border, cut it out as regions_find.py does.")
+        steps.insert(0, f"Where a picture lies inside a page, frame or border, cut it out as {search} does.")
     return {
         "input": {"name": "pixel_values", "type": "float32", "shape": shape},
         "steps": [
-            "Decode to 8-bit RGB and apply the EXIF orientation. "
-            "Flatten transparency onto white. Ignore colour profiles.",
+            f"Decode to 8-bit RGB and apply the EXIF orientation. Flatten transparency onto white. {colours}",
             *steps,
             *[mirror] * (not processor.do_resize),
             "Divide by 255, subtract the mean, divide by the std, and put channels before rows and columns.",

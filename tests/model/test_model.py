@@ -207,7 +207,7 @@ def test_pickled_model_is_refused(tiny_model, tmp_path):
 
 def test_a_newer_format_is_refused(tiny_model, tmp_path):
     config = json.loads((tiny_model / "config.json").read_text())
-    assert config["format_version"] == 3 and config["id2label"] == {"0": "real", "1": "generated"}
-    (tmp_path / "config.json").write_text(json.dumps(config | {"format_version": 4}))
+    assert config["format_version"] == 4 and config["id2label"] == {"0": "real", "1": "generated"}
+    (tmp_path / "config.json").write_text(json.dumps(config | {"format_version": 5}))
     with pytest.raises(ValueError, match="Upgrade find-hf"):
         FindConfig.from_pretrained(tmp_path)

@@ -87,7 +87,7 @@ def test_an_unfinished_cascade_goes_on_with_its_own_recipe(cli, tmp_path):
     assert (recipe["draws"], recipe["probe"]["recompress"], recipe["probe"]["twin_share"]) == (3, False, 0.26)
 
 
-@pytest.mark.parametrize("version", ["v2", "v3"])
+@pytest.mark.parametrize("version", ["v2", "v3", "v4"])
 def test_a_cascade_gives_the_scores_stored_with_it_and_can_be_taught(cli, tmp_path, version):
     model = V1.parent / version / "cascade"
     expected = json.loads((model / "expected.json").read_text())
@@ -95,3 +95,14 @@ def test_a_cascade_gives_the_scores_stored_with_it_and_can_be_taught(cli, tmp_pa
     assert list(scores) == pytest.approx(list(expected.values()), abs=1e-4) and len(expected) == 8
     taught = cli("find-hf", "train", "--from", model, "--data", V1 / "data", "--output", tmp_path)
     assert "val/new_accuracy" in json.loads(taught.out)
+
+
+@pytest.mark.parametrize("version", ["v3", "v4"])
+def test_a_cascade_keeps_the_views_that_it_was_stored_with(version):
+    """The page is a gradient, with two pictures and a wide-gamut profile."""
+    folder = V1.parent / "v4"
+    found = Detector.load(V1.parent / version / "cascade", precision="fp32").assess(folder / "page.jpg")
+    expected = json.loads((folder / "page.json").read_text())[version]
+    assert (
+        found.margin == pytest.approx(expected["margin"], abs=1e-4) and list(found.region or []) == expected["region"]
+    )

@@ -79,7 +79,7 @@ def _draw_parts(examined: Examined, quality: Quality) -> list[dict[str, Any]]:
 def is_unjudgeable(examined: Examined) -> bool:
     """Whether its score says nothing: it is too small, too flat, or a page with no picture."""
     scored = examined.prepared.pictures if examined.prepared.is_video else [examined.prepared]
-    return all(one.reason or (one.framing.bare and examined.assessment.reason) for one in scored)
+    return all(one.reason or ((one.framing.bare or one.framing.text) and examined.assessment.reason) for one in scored)
 
 
 def strongest_part(found: Assessment) -> Part | None:
