@@ -75,7 +75,7 @@ function showPicture(parent, row, pictures, views) {
     views[0]?.box && "Yellow boxes mark what the model examined" +
       (row.parts ? " for the file's own score." : ". It saw nothing outside them."),
     row.parts && "The model examines views of each part, which may leave out its edges.",
-    "Click any picture to enlarge it.",
+    "Click to enlarge.",
   ];
   add(parent, "p", notes.filter(Boolean).join(" "), {className: "note"});
 }
