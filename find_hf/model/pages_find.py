@@ -107,8 +107,10 @@ def find_pictures(image: Image.Image) -> Framing:
     pieces = _pieces(image, whole, whole, count())
     found = sorted((piece.region for piece in pieces), key=area, reverse=True)
     if not found:
-        text = _lines_of_text(image, whole) > 1
-        return Framing(bare=text and _evenness(_Lines(image, whole, 1)) > _DRAWN, text=text, panels=())
+        if _lines_of_text(image, whole) < 2:
+            return Framing(panels=())
+        bare = _evenness(_Lines(image, whole, 1)) > _DRAWN
+        return Framing(bare=bare, text=bare or bool(np.median(np.abs(_marks(image, whole, 48))) <= 3), panels=())
     joins = [join for pair in permutations(found, 2) if (join := _continues(image, *pair)) is not None]
     if joins and np.mean(joins) >= 0.5:
         lefts, tops, rights, bottoms = zip(*found, strict=True)
@@ -206,7 +208,7 @@ def _continues(image: Image.Image, one: Region, other: Region) -> bool | None:
 
 def _is_filled(image: Image.Image, region: Region) -> bool:
     """Whether marks fill some part of it, as text and lines never do."""
-    marks = np.abs(_marks(_grey(image, region, (48, 48)))).reshape(8, 6, 8, 6)
+    marks = np.abs(_marks(image, region, 48)).reshape(8, 6, 8, 6)
     ripple = np.maximum(marks.max((1, 3), keepdims=True) // 10, 3)  # What JPEG does to the paper around strong ink.
     surely, faintly = ((marks > limit).mean((1, 3)).max() > 0.9 for limit in (ripple, 3))
     return bool(surely or (faintly and _lines_of_text(image, region) < 2))
@@ -214,7 +216,7 @@ def _is_filled(image: Image.Image, region: Region) -> bool:
 
 def _are_alike(image: Image.Image, one: Region, other: Region) -> bool:
     """Whether they are two versions of one picture, as in a comparison."""
-    first, second = (_marks(_grey(image, region, (24, 24))).ravel().astype(float) for region in (one, other))
+    first, second = (_marks(image, region, 24).ravel().astype(float) for region in (one, other))
     return bool(first @ second > 0.4 * np.linalg.norm(first) * np.linalg.norm(second))
 
 
@@ -248,10 +250,11 @@ def _around(region: Region, pictures: Sequence[Region], shape: tuple[int, ...]) 
     return around
 
 
-def _marks(grey: np.ndarray) -> np.ndarray:
-    """How it differs from its paper, which may be a gradient."""
+def _marks(image: Image.Image, region: Region, samples: int) -> np.ndarray:
+    """How a region differs from its paper, which may be a gradient."""
+    grey = _grey(image, region, (samples, samples))
     for axis in (1, 0):
-        grey = grey - np.sort(grey, axis).take([grey.shape[axis] // 2], axis)
+        grey = grey - np.sort(grey, axis).take([samples // 2], axis)
     return grey
 
 

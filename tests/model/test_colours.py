@@ -14,6 +14,7 @@ from find_hf import Detector, FindImageProcessor, NoiseAugmentingCollator
 from find_hf.images import encode, open_image
 from find_hf.methods import get_method
 from find_hf.model.pixels_find import to_srgb
+from find_hf.storage.exporting import _describe
 from find_hf.training.probe.planning import Form
 from find_hf.training.probe.rendering import Renderer
 
@@ -88,3 +89,9 @@ def test_no_damage_to_a_profile_is_an_error(at, damage):
 def test_an_edit_of_a_greyscale_file_is_not_undone():
     edited = ImageOps.mirror(open_image(encode(PICTURE.convert("L"), "PNG", icc_profile=LINEAR_GREY)))
     assert to_srgb(edited) is edited
+
+
+@pytest.mark.parametrize(("version", "said"), [(1, ["Ignore colour", "regions_find"]), (2, ["to sRGB", "pages_find"])])
+def test_an_export_describes_its_own_version_of_the_views(version, said):
+    steps = _describe(FindImageProcessor(find_picture=True, views_version=version), [], {})["steps"]
+    assert all(words in step for words, step in zip(said, steps, strict=False))
