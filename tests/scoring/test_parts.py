@@ -2,6 +2,7 @@
 
 import io
 import json
+import runpy
 import sys
 from functools import partial
 from pathlib import Path
@@ -10,7 +11,7 @@ import av
 import numpy as np
 import pytest
 from clips import animation, grid, video
-from helpers import json_lines
+from helpers import json_lines, python
 from PIL import Image
 from scans import IMAGES, parquet, table_of, tarred, write_files, zipped
 
@@ -181,6 +182,18 @@ def test_the_decoder_follows_no_playlist(hub, tmp_path, monkeypatch):
         assert len(list(unguarded.decode())) == 2
     with av.open("playlist.mp4", format="hls", options={"protocol_whitelist": "file,http,tcp"}):
         assert hub.requests
+
+
+def test_an_image_does_not_import_the_video_decoder():
+    assert python("-c", "import sys, find_hf.scoring.processes; print('av' in sys.modules)").stdout == "False\n"
+
+
+def test_the_cards_table_is_that_of_the_stored_results():
+    script = runpy.run_path(str(ROOT / "benchmark/results/parts.py"))
+    assert script["table"]() in (ROOT / "model_cards/default/README.md").read_text()
+    clips = script["read"](ROOT / "benchmark/find_benchmark/corpus/clips.csv")
+    scored = [row["name"] for row in script["read"](script["RESULTS"]) if row["kind"] == "clip"]
+    assert scored == [row["sha256"][:16] for row in clips if row["split"] == "test"]
 
 
 def test_videos_are_found_everywhere_but_only_by_detect(cli, tiny_model, hub, tmp_path, monkeypatch):
