@@ -180,7 +180,8 @@ def _pictures(image: Image.Image, rows: _Lines, pieces: list[_Piece]) -> list[_P
     covered = sum(map(area, sure))
     if not sure or sum(area(piece.region) for piece in pieces) > 2.2 * covered:
         return []
-    if len(sure) == 1 < len(pieces) and sum(a != b for a, b in zip(sure[0], outer, strict=True)) < 2:
+    is_pair = len(pieces) == 2 and abs(2 * _sides(sure[0])[0] / _sides(outer)[0] - 1) < 0.1
+    if len(sure) == 1 < len(pieces) and sum(a != b for a, b in zip(sure[0], outer, strict=True)) < 2 and not is_pair:
         return []
     # Beside sure pictures, an object on a backdrop of the paper's colour is one too.
     kept = [piece for piece in shaped if piece.region in sure or area(piece.region) > covered / len(sure) / 5]

@@ -160,6 +160,17 @@ def test_the_largest_panels_come_first_and_their_number_is_limited():
     assert len(found) == MAX_PANELS and found[0] == (480, 280, 790, 550)
 
 
+def test_a_picture_beside_an_object_on_the_gutters_colour_is_a_pair():
+    product = Image.new("RGB", (300, 260), "white")
+    product.paste(
+        FLOWER.resize((200, 200)),
+        (50, 30),
+        Image.radial_gradient("L").resize((200, 200)).point(lambda v: 255 * (v < 170)),
+    )
+    drawn, cells = grid(2, 1, 10, pictures=[product, FLOWER])
+    assert len(found := find_panels(drawn)) == 2 and cells[1] in found
+
+
 def test_two_versions_of_one_scene_and_pictures_of_noise_are_panels():
     assert_all_found(*grid(2, 1, 20, pictures=[CHINA, add_grain(CHINA, 5, 0)]))
     noise = [add_grain(Image.new("RGB", (300, 260), "grey"), 70, seed) for seed in range(4)]
