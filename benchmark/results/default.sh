@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Rebuilds the shipped detector and its ablation. Run it from the repository's root.
+# Trains the shipped detector anew, with its ablation. Run it from the repository's root.
 # On two cores with bf16 it takes about two hours, and it resumes if it is stopped.
 set -euo pipefail
 corpus=${CORPUS:-data/corpus} sample=${SAMPLE:-data} runs=${RUNS:-runs}
