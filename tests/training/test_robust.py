@@ -155,7 +155,9 @@ def test_a_twin_gets_its_originals_treatment():
 
 
 def test_both_classes_get_the_same_treatments_and_only_real_pictures_get_copies():
-    recipe = get_method("find").recipe("robust", {"probe.twin_share": 0.075, "probe.twin_repeats": 3, "probe.distorted": 1})
+    recipe = get_method("find").recipe(
+        "robust", {"probe.twin_share": 0.075, "probe.twin_repeats": 3, "probe.distorted": 1}
+    )
     copies = {Form.TWIN, Form.ORIGINAL, Form.CROP_TWIN, Form.CROP_ORIGINAL, Form.NOISED}
     real, generated = ([plan(label, 4, recipe, True, seed) for seed in range(200)] for label in (0, 1))
     assert [[one for one in own if one.form not in copies] for own in real] == generated
