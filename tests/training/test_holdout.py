@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from helpers import QUICK, TINY, history, picture, training_record, write_classes
-from hypothesis import assume, given, settings, strategies as st
+from hypothesis import assume, example, given, settings, strategies as st
 
 from find_hf.data import ImageSet, open_data
 from find_hf.methods import get_method
@@ -29,6 +29,7 @@ def image_set(labels, groups):
     st.floats(0.05, 0.5),
     st.integers(0, 9),
 )
+@example([(0, "", 1), (0, "", 2), (1, "", 0), (1, "a", 1), (1, "a", 2)], 0.5, 0)
 @settings(max_examples=200)
 def test_relatives_stay_on_one_side_and_each_side_has_both_classes(rows, share, seed):
     labels, groups, contents = map(np.array, zip(*rows, strict=True))

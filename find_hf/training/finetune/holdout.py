@@ -56,6 +56,12 @@ def _relatives(images: ImageSet, copies: np.ndarray) -> np.ndarray:
         links = np.ones(2 * len(rows), dtype=bool), (np.r_[rows, rows], np.r_[groups, copies])
         return np.asarray(connected_components(coo_array(links, shape=(len(rows),) * 2), directed=False)[1])
 
-    sets = joined(images.groups)
-    is_one = np.array([np.ptp(sets[images.labels == label]) == 0 for label in range(2)])
-    return joined(np.where(is_one[images.labels], "", images.groups)) if is_one.any() else sets
+    def undivided(sets: np.ndarray) -> np.ndarray:
+        return np.array([np.ptp(sets[images.labels == label]) == 0 for label in range(2)])[images.labels]
+
+    groups, sets = images.groups, joined(images.groups)
+    if (stuck := undivided(sets)).any():
+        sets = joined(groups := np.where(stuck, "", groups))
+    if (stuck := undivided(sets)).any():  # Copies that stand in both classes tie it to a group of the other class.
+        sets = joined(np.where(np.isin(sets, sets[stuck]), "", groups))
+    return sets
