@@ -48,7 +48,7 @@ def bench(cli, genimage, tmp_path):
 def scored(monkeypatch):
     """Counts the images that a model is given."""
     seen, prepare = [], Detector.prepare
-    monkeypatch.setattr(Detector, "prepare", lambda *arguments: seen.append(1) or prepare(*arguments))
+    monkeypatch.setattr(Detector, "prepare", lambda *given, **options: seen.append(1) or prepare(*given, **options))
     return seen
 
 
