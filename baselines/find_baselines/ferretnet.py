@@ -112,7 +112,10 @@ def build(options: Options) -> tuple[BaselineModel, BaselineImageProcessor]:
 def convert(released: Released) -> tuple[BaselineModel, BaselineImageProcessor]:
     width = max(2, released.shape("cbr2.0.weight", 4)[0])
     released.identify(_RELEASES)
-    if not released.data:  # Nothing inside a checkpoint tells its filter.
+    if not released.data:  # Nothing inside a checkpoint tells its filter, so a name that contradicts ours is refused.
+        named = re.search(r"-(max|min|avg|median|excmed|retmed|origin)-\d+", released.path.name.lower())
+        if named and named[0] != "-median-3":
+            raise released.refusal(f"its name says that its filter is {named[0][1:]}, and ours is median-3")
         logger.warning("Assuming a 3 x 3 median filter. Weights from an ablation with another will score wrongly.")
     blocks = [match[1] for name in released.weights if (match := re.match(r"feature\.(\d+)\..*conv1\.", name))]
     depths = [blocks.count(stage) for stage in sorted(set(blocks), key=int)]

@@ -126,12 +126,11 @@ def test_any_shape_gives_a_whole_view(options, size):
         ("cnnspot", authors.resnet50, "blur_jpg_prob0.5.pth"),
         ("fatformer", authors.fatformer, "fatformer_4class_ckpt.pth"),
         ("ferretnet", authors.ferretnet, "ferretnet-s-median-3.pth"),
-        ("ferretnet", authors.ferretnet, "ferretnet-s-max-3.pth"),
         ("rine", authors.rine, "model_ldm_trainable.pth"),
     ],
 )
 @pytest.mark.parametrize("said", [[], ["sd14"]])
-def test_a_files_name_decides_nothing(convert, tmp_path, method, weights, name, said):
+def test_a_releases_name_proves_nothing(convert, tmp_path, method, weights, name, said):
     def outcome(name):
         shutil.rmtree(tmp_path / "out", ignore_errors=True)
         done = convert(weights(), method, *(f"--trained-on={generator}" for generator in said), name=name)
@@ -154,6 +153,12 @@ def test_a_release_is_known_by_its_contents_under_any_name(convert, tmp_path, mo
     assert (record(done)["generators"], record(done)["converted_from"]["data"]) == (["progan"], "horses")
     view = load_model(done.folder)[1].view(IMAGES[0])
     assert np.array_equal(view, transforms.Resize((256, 256))(IMAGES[0]))
+
+
+@pytest.mark.parametrize("other", ["max-3", "median-5"])
+def test_a_ferretnet_named_for_another_filter_is_refused(convert, other):
+    done = convert(authors.ferretnet(), "ferretnet", name=f"ferretnet-s-{other}.pth")
+    assert done.code == 2 and f"its filter is {other}" in done.err
 
 
 def test_nothing_is_claimed_of_unknown_weights(convert):
