@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Annotated, Any, Self
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from .base import PhotometricSettings, Recipe, Settings, Share
 
@@ -17,7 +17,7 @@ class DrawSettings(PhotometricSettings):
 
 class ProbeSettings(Settings):
     recompress: bool = False
-    distorted: NonNegativeInt = 0
+    distorted: NonNegativeFloat = 0
     withheld_distortions: tuple[str, ...] = ()
     twin_repeats: PositiveInt = 4
     margin: Annotated[int, Field(ge=0, multiple_of=8)] = 32
@@ -29,10 +29,12 @@ class ProbeSettings(Settings):
     penalty: PositiveFloat = 0.05
     folds: Annotated[int, Field(ge=2)] = 5
     false_alarms: Annotated[float, Field(gt=0, lt=0.5)] = 0.025
+    real_below: Annotated[float, Field(gt=0, le=0.5)] = 0.5
     units: Annotated[int, Field(ge=0, le=4096, multiple_of=8)] = 0
     exit_changes: Annotated[float, Field(ge=0, lt=0.5)] = 0.008
     new_weight: PositiveFloat = 0.05
     max_images: Annotated[int, Field(ge=4)] = 2000
+    int8: bool = False
 
 
 class ProbeRecipe(Recipe):

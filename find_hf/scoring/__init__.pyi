@@ -1,3 +1,4 @@
+from .assessment import from_pixels as from_pixels
 from .detector import Detector as Detector, LazySource as LazySource
 from .devices import pick_device as pick_device, pick_precision as pick_precision
 from .preparing import one_large_at_a_time as one_large_at_a_time

@@ -81,6 +81,8 @@ def from_pixels(margin: float, curve: Mapping[str, float] | None, doubt: str | N
     is_flagged, reason = sigmoid(margin) > THRESHOLD, None
     if not is_flagged and probability > 0.5:
         reason = "borderline: more likely generated than not, but too weakly to be flagged"
+    elif not is_flagged and probability > curve.get("real_below", 0.5):
+        reason = "borderline: more likely real than not, but too weakly to be cleared"
     elif is_flagged and probability < 0.5:
         reason = "borderline: past this model's operating point, but more likely real than not"
     return Assessment(margin, probability, curve["prior"], reason)

@@ -1,3 +1,5 @@
+from .figures import Figures as Figures, write_figures as write_figures
+from .licensing import PLOT_FILE as PLOT_FILE
 from .loading import load_model as load_model
 from .locating import (
     CONFIG_FILE as CONFIG_FILE,

@@ -6,8 +6,8 @@ from pathlib import Path
 from .figures import read_figures, write_figures
 from .locating import StoredModel
 
-CARD_FILE = "README.md"
-CARD_AND_LICENCES = (CARD_FILE, "LICENSE*", "LICENCE*", "NOTICE*")
+CARD_FILE, PLOT_FILE = "README.md", "reliability.svg"
+CARD_AND_LICENCES = (CARD_FILE, PLOT_FILE, "LICENSE*", "LICENCE*", "NOTICE*")
 # What stays true of a model whose weights have changed. Its results do not.
 _LASTING = ("license", "license_name", "license_link", "library_name", "pipeline_tag", "tags")
 
@@ -24,7 +24,7 @@ def copy_card_and_licences(source: StoredModel, folder: Path, change: str | None
     if not change and (figures := read_figures(source)):
         write_figures(figures, folder)
     for path in source.folder.iterdir():
-        if is_card_or_licence(path) and path.is_file():
+        if is_card_or_licence(path) and path.is_file() and not (change and path.name == PLOT_FILE):
             shutil.copyfile(path, folder / path.name)
     if change and (folder / CARD_FILE).exists():
         from huggingface_hub import ModelCard, ModelCardData

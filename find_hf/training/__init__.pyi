@@ -5,7 +5,7 @@ from .finetune.step import accumulate_gradients as accumulate_gradients
 from .hardware import Hardware as Hardware, create_accelerator as create_accelerator
 from .job import Job as Job, without_folders as without_folders
 from .probe.features import Collector as Collector, Features as Features
-from .probe.fit import fit_heads as fit_heads
+from .probe.fit import Fit as Fit, fit_heads as fit_heads
 from .probe.logistic import standardise as standardise
 from .probe.planning import MAIN_PHOTOS as MAIN_PHOTOS, Form as Form, sources_of as sources_of
 from .probe.twins import Autoencoder as Autoencoder

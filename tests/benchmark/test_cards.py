@@ -2,7 +2,9 @@ import json
 import re
 import shutil
 from pathlib import Path
+from xml.etree import ElementTree
 
+import numpy as np
 import pytest
 import torch
 import yaml
@@ -10,6 +12,7 @@ from drawn_scores import CONTROL, KINDS, draw
 from find_benchmark.analysis.boards import measure
 from find_benchmark.publish.cards import Card
 from find_benchmark.report.left_out import read_record
+from find_benchmark.report.reliability import Scored, labels_table, reliability_plot
 from find_benchmark.run.results import read_results
 from huggingface_hub import ModelCard
 from huggingface_hub.utils import validate_repo_id
@@ -54,6 +57,26 @@ def test_the_defaults_card_breaks_its_errors_down(card):
     assert stated["finished_raw", "generated_accuracy"] == pytest.approx(100 - 100 * len(missed) / 92, abs=0.01)
     assert "a rival" not in written.text
     assert "\n# default\n" in written.text and "not those of the paper's method" in written.text
+
+
+def test_the_reliability_plot_follows_the_diagonal_only_for_true_probabilities():
+    labels = np.repeat([0, 1], [30_000, 10_000])
+    # For two normal classes this far apart, twice the margin is the true log odds.
+    scored = {"raw": Scored(labels, np.random.default_rng(0).normal(2 * labels - 1.0))}
+
+    def heights_above_the_diagonal(slope, intercept):
+        plot = ElementTree.fromstring(reliability_plot(scored, {"slope": slope, "intercept": intercept}, None))
+        return [(220 - int(dot.get("cy")) - int(dot.get("cx"))) / 220 for dot in plot.findall(".//{*}circle")]
+
+    assert heights_above_the_diagonal(2, 0) == pytest.approx([0] * 5, abs=0.03)
+    assert min(heights_above_the_diagonal(2, -1)[1:4]) > 0.1
+
+
+@pytest.mark.parametrize(("stored", "shares"), [({}, [50, 25, 25, 0]), ({"real_below": 0.4}, [25, 50, 25, 25])])
+def test_weak_evidence_counts_as_uncertain_and_a_stored_model_keeps_its_labels(stored, shares):
+    scored = Scored(np.repeat([1, 0], 4), np.array([-3, -1.2, -0.5, 1, -3, -1.5, -1.2, 2]))
+    (row,) = labels_table({"raw": scored}, {"slope": 1, "intercept": 1, "prior": 0.5} | stored).rows
+    assert [value.number for value in row[1:]] == shares
 
 
 def test_a_card_claims_no_record_of_other_weights(card, tiny_model, tmp_path):

@@ -151,27 +151,21 @@ def test_clones_are_read_at_the_manifests_commit(options, rebuild, hub, folder, 
     assert (folder / "labels.csv").read_text() == LABELS and (folder / SECOND).read_bytes() == b"second"
 
 
-def test_the_additions_are_listed_apart(rebuild, folder, monkeypatch):
-    monkeypatch.setattr(corpus, "ADDITIONS", shutil.copy(corpus.MANIFEST, corpus.MANIFEST.with_name("additions.csv")))
-    assert rebuild("--additions").code == 0 and not (folder / "labels.csv").exists()
-    assert (folder / "additions.csv").read_text() == LABELS
-
-
 def test_the_blind_test_is_of_new_publishers():
-    blind = [entry for entry in read_manifest(corpus.ADDITIONS) if entry["split"] == "test"]
-    known = {entry["source_repo"].partition("/")[0] for entry in read_manifest(corpus.MANIFEST)}
+    entries = read_manifest(corpus.MANIFEST)
+    blind = [entry for entry in entries if entry["split"] == "test"]
+    known = {entry["source_repo"].partition("/")[0] for entry in entries if entry["split"] != "test"}
     assert len(blind) >= 1200 and len({entry["group"] for entry in blind}) >= 40
     assert known.isdisjoint(entry["source_repo"].partition("/")[0] for entry in blind)
 
 
 def test_the_manifests_keep_their_splits_and_the_sample_apart():
-    entries = read_manifest(corpus.MANIFEST) + read_manifest(corpus.ADDITIONS)
+    entries = read_manifest(corpus.MANIFEST)
     names = {entry["sha256"][:16] for entry in entries}
     assert len(names) == len(entries)
     assert names.isdisjoint(entry["sha256"][:16] for entry in read_manifest(sample.MANIFEST))
     for column in ("group", "source_repo"):
-        train, test = ({entry[column] for entry in entries if entry["split"] == split} for split in ("train", "test"))
-        assert train.isdisjoint(test)
+        assert len({(entry[column], entry["split"]) for entry in entries}) == len({entry[column] for entry in entries})
     for entry in entries:
         assert entry["label"] == ("generated" if entry["generator"] else "real") and entry["kind"] and entry["licence"]
         assert re.fullmatch("[0-9a-f]{40} [0-9a-f]{64}", f"{entry['source_commit']} {entry['sha256']}")
@@ -182,6 +176,7 @@ def test_the_docs_count_what_the_manifest_holds():
     for entry in read_manifest(corpus.MANIFEST):
         counts.update([(entry["label"], entry["split"]), (entry["generator"] or entry["kind"], entry["split"])])
     page = (Path(__file__).parents[2] / "docs/corpus.md").read_text(encoding="utf-8").replace(",", "")
-    rows = re.findall(r"^\| `([\w-]+)` \| (\d+) \| (\d+) \|", page, re.MULTILINE)
-    stated = {(row[0], split): int(n) for row in rows for split, n in zip(("train", "test"), row[1:], strict=True)}
+    rows = re.findall(r"^\| `([\w-]+)` \| (\d+) \| (\d+) \| (\d+) \|", page, re.MULTILINE)
+    splits = ("train", "val", "test")
+    stated = {(row[0], split): int(n) for row in rows for split, n in zip(splits, row[1:], strict=True)}
     assert Counter(stated) == counts

@@ -15,6 +15,7 @@ from find_hf import pretrained
 from find_hf.backbones import build_find
 from find_hf.images.augment import add_grain
 from find_hf.storage.figures import Figures, read_figures, write_figures
+from find_hf.storage.licensing import PLOT_FILE
 from find_hf.storage.locating import FIGURES_FILE, resolve_model, shipped_names
 
 ROOT = Path(__file__).parents[2]
@@ -50,6 +51,7 @@ def measured(hub, tmp_path):
     model, processor = build_find("test_vit", feature_blocks=[1, 2])
     model.config.calibration = {"false_alarms": 0.04, "photographs": 99, "missed": 0.21}
     write_figures(FIGURES, folder := saved(tmp_path / "measured", model, processor))
+    (folder / PLOT_FILE).write_text("<svg/>")
     return folder
 
 
@@ -60,6 +62,7 @@ def test_they_travel_through_exports_pretrained_and_the_hub(cli, measured, hub, 
     assert cli("find-hf", "export", measured, "--output", measured, "--overwrite").code == 0
     hub.add("model", "user/whole", {path.name: path.read_bytes() for path in whole.iterdir()})
     assert [figures_of(model) for model in (head, whole, pretrained(head), measured, "user/whole")] == [FIGURES] * 5
+    assert (whole / PLOT_FILE).read_text() == "<svg/>"
 
 
 @pytest.mark.parametrize("command", ["calibrate", "train"])
@@ -70,9 +73,9 @@ def test_a_new_threshold_or_further_training_drops_them(cli, measured, tmp_path,
         "calibrate": [*tmp_path.glob("*.png"), "--model", measured, "--false-alarms=10%"],
         "train": ["--from", measured, "--data", write_classes(tmp_path / "data", 8, 8), "--recipe=quick", "--epochs=1"],
     }
-    output = shutil.copytree(measured, tmp_path / "new")
+    output = shutil.copytree(measured, tmp_path / "new", ignore=shutil.ignore_patterns(PLOT_FILE))
     assert cli("find-hf", command, *options[command], "--output", output, "--overwrite").code == 0
-    assert not (output / FIGURES_FILE).exists()
+    assert not (output / FIGURES_FILE).exists() and not (output / PLOT_FILE).exists()
 
 
 @pytest.mark.parametrize("name", ["model.safetensors", "config.json", "preprocessor_config.json"])

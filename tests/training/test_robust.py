@@ -1,6 +1,8 @@
 """The `robust` recipe: its examples, its solver, its operating point, and leaving sources out."""
 
+import csv
 import json
+import platform
 import random
 import re
 from collections import Counter
@@ -21,7 +23,7 @@ from find_hf.images.distortions import distort, draw_chain
 from find_hf.methods import get_method
 from find_hf.model.heads_find import FindHead
 from find_hf.recipes.probe import ProbeSettings
-from find_hf.training import Job, probe
+from find_hf.training import Hardware, Job, create_accelerator, probe
 from find_hf.training.probe import features, rendering
 from find_hf.training.probe.draws import compress_like, recompress
 from find_hf.training.probe.extractor import Extractor
@@ -137,6 +139,42 @@ def test_both_classes_are_distorted_and_withheld_kinds_are_not_learned(cli, opti
     weights = example_weights(found, chosen, mask)
     learned = [bool(weights[row]) for row in found.chains]
     assert learned == ["jpeg" not in dict(chain) for chain in found.chains.values()] and 0 < sum(learned) < 64
+
+
+def test_a_fraction_of_a_distorted_example_is_a_chance():
+    def distorted(share):
+        recipe = get_method("find").recipe("robust", {"probe.distorted": share})
+        return np.array([sum(one.form == Form.DISTORTED for one in plan(1, 1, recipe, False, s)) for s in range(400)])
+
+    few, more = distorted(0.3), distorted(1.5)
+    assert (few.mean(), more.mean()) == pytest.approx((0.3, 1.5), abs=0.07) and set(more - few) == {1, 2}
+
+
+@pytest.mark.skipif(platform.machine().lower() not in ("x86_64", "amd64"), reason="Features are rounded only on x86.")
+def test_features_in_8_bits_are_close_and_cached_apart():
+    model, processor = tiny_find(cascade=True, native_crop=True)
+    exact, rounded = (
+        Extractor(model, processor, create_accelerator(Hardware("cpu", "fp32")), recipe)
+        for recipe in (get_method("find").recipe("robust", {"probe.int8": int8}) for int8 in (False, True))
+    )
+    images = [*map(picture, range(8)), Image.new("RGB", (64, 64), "white")]
+    stacks = [processor.views.stack(image) for image in images]
+    expected, found = exact(stacks), rounded(stacks)
+    assert 0 < np.std(found - expected) < 0.03 * expected.std(0).mean() and exact.identity != rounded.identity
+    np.testing.assert_allclose(rounded(stacks[:1]), found[:1], atol=1e-2)
+
+
+def test_folds_show_what_each_kind_of_damage_costs(cli, tmp_path):
+    data = write_classes(tmp_path / "data", 12, 12)
+    with (data / "labels.csv").open("w", newline="") as file:
+        rows = [(path, path.parent.name, number % 6) for number, path in enumerate(sorted(data.glob("*/*")))]
+        csv.writer(file).writerows([("path", "label", "group"), *rows])
+    options = ["--set=probe.distorted=4", "--set=draws=2", "--output", tmp_path / "out", *TINY]
+    done = cli("find-bench", "leave-out", "--by-folds", "--data", data / "labels.csv", *options)
+    damage = json.loads((tmp_path / "out/leave-out.json").read_text())["damage"]
+    assert np.bincount(damage["labels"]).tolist() == [48, 48] and len(set(map(tuple, damage["margins"].values()))) > 2
+    jpegs = sum("jpeg" in dict(chain) for chain in damage["chains"])
+    assert f"| jpeg | {jpegs} |" in done.out and "AUC | change with no distortions | change with no webp," in done.out
 
 
 def test_a_twin_gets_its_originals_treatment():

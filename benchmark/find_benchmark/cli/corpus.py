@@ -7,8 +7,6 @@ from typing import Annotated, Literal
 
 import typer
 
-from find_hf.errors import UsageError
-
 _GITHUB = "https://raw.githubusercontent.com"
 Source = Annotated[str, typer.Option(help="Serves OWNER/REPO/COMMIT/PATH.")]
 
@@ -19,22 +17,16 @@ def corpus(
         Path | None,
         typer.Option(exists=True, file_okay=False, help="Download nothing: read the clones at DIR/OWNER+NAME/repo."),
     ] = None,
-    split: Annotated[Literal["train", "test"] | None, typer.Option(help="Fetch only this split.")] = None,
+    split: Annotated[Literal["train", "val", "test"] | None, typer.Option(help="Fetch only this split.")] = None,
     clips: Annotated[bool, typer.Option("--clips", help="Fetch the videos instead, for clips/ and clips.csv.")] = False,
-    additions: Annotated[
-        bool, typer.Option("--additions", help="Fetch instead what no shipped model has met, for additions.csv.")
-    ] = False,
     source: Source = _GITHUB,
 ) -> None:
-    """Download the default detector's corpus (5.6 GB, for research use only) and check its hashes."""
-    from ..corpus import ADDITIONS, CLIPS, MANIFEST, rebuild
+    """Download the shipped detectors' corpus (7.1 GB, for research use only) and check its hashes."""
+    from ..corpus import CLIPS, MANIFEST, rebuild
     from ..corpus.fetching import download, read_clone
 
     read = partial(read_clone, clones) if clones else partial(download, source)
-    if clips and additions:
-        raise UsageError("Fetch --clips and --additions one after the other.")
-    manifest = CLIPS if clips else ADDITIONS if additions else MANIFEST
-    labels = folder / ("labels.csv" if manifest == MANIFEST else manifest.name)
+    manifest, labels = (CLIPS, folder / CLIPS.name) if clips else (MANIFEST, folder / "labels.csv")
     _finish(rebuild(manifest, labels, read, split), labels)
 
 

@@ -16,8 +16,8 @@ from . import options
 
 def card(
     results: options.Results,
-    output: Annotated[Path, typer.Option(help="Where README.md and .eval_results go, such as the model's folder.")],
-    model: Annotated[str | None, typer.Option(help="The model to describe: a folder, a Hub id or default.")] = None,
+    output: Annotated[Path, typer.Option(help="Where the card's files go, such as the model's folder.")],
+    model: Annotated[str | None, typer.Option(help="The model to describe: a folder, a Hub id or a name.")] = None,
     recipe: Annotated[str | None, typer.Option(help="Describe a recipe instead of a model.")] = None,
     method: Annotated[str, typer.Option(help="The recipe's method.")] = "find",
     backbone: common.Backbone = None,

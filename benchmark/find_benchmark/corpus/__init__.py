@@ -1,4 +1,4 @@
-"""Rebuilding the corpus behind the default detector from its public sources. Its images may not be redistributed."""
+"""Rebuilding the corpus behind the shipped detectors from its public sources. Its images may not be redistributed."""
 
 import csv
 import re
@@ -11,7 +11,7 @@ from find_hf.errors import UsageError
 from .fetching import SourceFile, fetch_missing, read_manifest
 
 MANIFEST = Path(__file__).parent / "manifest.csv"
-CLIPS, ADDITIONS = MANIFEST.with_name("clips.csv"), MANIFEST.with_name("additions.csv")
+CLIPS = MANIFEST.with_name("clips.csv")
 _COLUMNS = ["path", "label", "generator", "split", "group", "kind"]
 
 
@@ -24,7 +24,7 @@ def rebuild(manifest: Path, labels: Path, read: Callable[[SourceFile], bytes], s
     if labels.exists() and not _is_ours(labels):
         raise UsageError(f"{labels} is not the corpus's, and would be replaced. Choose another folder.")
     sources = [source | {"path": _path(source, folder)} for source in read_manifest(manifest)]
-    # What an earlier run fetched of the other split stays listed.
+    # What an earlier run fetched of another split stays listed.
     sources = [source for source in sources if split in (None, source["split"]) or (output / source["path"]).exists()]
     problems = fetch_missing(sources, output, read)
     with replacing(labels) as partial, partial.open("w", encoding="utf-8", newline="") as file:

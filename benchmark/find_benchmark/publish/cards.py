@@ -10,15 +10,17 @@ from huggingface_hub import EvalResult, EvalResultEntry, ModelCardData, eval_res
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from find_hf.recipes import stored_recipe
+from find_hf.storage import PLOT_FILE
 
 from ..analysis.boards import Board, build_boards
 from ..analysis.cells import Cell
 from ..analysis.statistics import FIGURES
-from ..report.breakdowns import card_section, missed_sentences
+from ..report.breakdowns import card_section, missed_sentences, scored_tracks
 from ..report.document import Table, Value
 from ..report.focus import Focus
 from ..report.left_out import left_out_section
 from ..report.markdown import escape, markdown_table, markdown_tables, to_markdown
+from ..report.reliability import Curve, reliability_plot
 from ..report.wording import earlier_training
 from ..run.header import digest, slug
 from ..run.variants import flat_items, short_value
@@ -42,10 +44,17 @@ class Card:
     notes: str = ""
     paper: Mapping[str, Any] | None = None
 
+    @property
+    def curve(self) -> Curve | None:
+        return (self.calibration or {}).get("probability")
+
     def files(self) -> dict[str, str]:
         boards = build_boards(self.cells)
         figures = list(_figures(boards))
-        files = {"README.md": self._readme(boards, figures)}
+        plots = {}
+        if self.curve and boards and (tracks := scored_tracks(Focus(boards[0]))):
+            plots[PLOT_FILE] = reliability_plot(tracks, self.curve, (self.left_out or {}).get("damage"))
+        files = {"README.md": self._readme(boards, figures, next(iter(plots), None)), **plots}
         for name in dict.fromkeys(slug(figure.dataset_type) for figure in figures):
             entries = [
                 EvalResultEntry(
@@ -61,7 +70,7 @@ class Card:
             files[f".eval_results/{name}.yaml"] = yaml.safe_dump(eval_result_entries_to_yaml(entries), sort_keys=False)
         return files
 
-    def _readme(self, boards: Sequence[Board], figures: list[EvalResult]) -> str:
+    def _readme(self, boards: Sequence[Board], figures: list[EvalResult], plot: str | None) -> str:
         metadata = ModelCardData(
             model_name=self.name,
             license=self.license,
@@ -73,7 +82,7 @@ class Card:
         )
         recipe = stored_recipe(self.training_record["recipe"]).model_dump(mode="json") if self.training_record else {}
         settings = [[Value(key), Value(short_value(value, ", "))] for key, value in flat_items(recipe) if value]
-        sections = [card_section(Focus(board)) for board in boards]
+        sections = [card_section(Focus(board), self.curve) for board in boards]
         environment = Environment(loader=PackageLoader(__package__, "."), undefined=StrictUndefined, trim_blocks=True)
         environment.filters["text"] = lambda value: escape(str(value))
         return environment.get_template("card.md").render(
@@ -87,6 +96,7 @@ class Card:
             results=[(section, markdown_tables(section.tables)) for section in sections],
             left_out=self.left_out and to_markdown([left_out_section(self.left_out)]),
             paper=self.paper,
+            plot=plot,
         )
 
 

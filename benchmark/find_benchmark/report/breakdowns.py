@@ -13,10 +13,12 @@ from .document import MISSING, Section, Table, Value, number, percent
 from .focus import Focus
 from .grid import unscored_value, with_unscored
 from .measured import board_section
+from .reliability import Curve, Scored, labels_table
 from .wording import CONTROL, METRIC_TERMS, UNITS, data_note
 
 
-def card_section(focus: Focus) -> Section:
+def card_section(focus: Focus, curve: Curve | None) -> Section:
+    """`curve` gives the probabilities of a calibrated model."""
     board = focus.board
     keys = ["summary", "tracks"] if board.pooled else ["summary", "paper", "generators", "kinds", "tracks"]
     section = board_section(focus, keys)
@@ -25,6 +27,7 @@ def card_section(focus: Focus) -> Section:
         measurements = [measurement for track in focus.tracks if (measurement := board.measurement(title, track))]
         if measurements and not measurements[0].is_control and all(map(_countable, measurements)):
             tables.append(_by_threshold(measurements))
+            tables += [labels_table({m.track: Scored.of(m) for m in measurements}, curve)] if curve else []
         if measurements and not measurements[0].is_control and board.pooled:
             tables += [*(_by_generator(focus, m) for m in measurements), *_by_kind(focus, measurements)]
     terms = [f"{term}: {METRIC_TERMS[term]}" for term in ("AUC", "Caught", "Flagged")[: 3 if board.pooled else 1]]
@@ -45,6 +48,12 @@ def missed_sentences(focus: Focus) -> Iterator[str]:
         ]
         if clauses:
             yield " ".join([f"{title} was tested on {board.name}.", *clauses])
+
+
+def scored_tracks(focus: Focus) -> dict[str, Scored]:
+    """The scores of the board's first finished model."""
+    found = (focus.board.measurement(focus.titles[0], track) for track in focus.tracks)
+    return {m.track: Scored.of(m) for m in found if m and not m.is_control and _countable(m)}
 
 
 def _countable(measurement: Measurement) -> bool:

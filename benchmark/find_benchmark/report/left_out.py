@@ -13,6 +13,7 @@ from find_hf.labels import GENERATED, REAL
 
 from ..analysis.statistics import Estimate, estimate, percentile_interval, replicates
 from .document import MISSING, Section, Table, Value, percent
+from .reliability import MISLABELS, Scored, mislabels, strengths
 from .wording import UNITS
 
 RECORD_FILE = "leave-out.json"
@@ -82,6 +83,24 @@ def left_out_tables(record: Mapping[str, Any]) -> Iterator[Table]:
         heading = ("Kind" if label == REAL else "Generator") if by_folds else "Source left out"
         note = _SPREAD if by_folds and label == REAL else ""
         yield Table(f"{title}, by {heading.lower()}", [heading, "Images", *shown], cells, note)
+    if "damage" in record:
+        yield _by_damage(record["damage"])
+
+
+def _by_damage(damage: Mapping[str, Any]) -> Table:
+    """Beside the whole recipe, the last two variants: those that withhold all kinds of damage, and a few."""
+    whole, *_, none, few = damage["margins"]
+    scored = [Scored(np.array(damage["labels"]), np.array(damage["margins"][name])) for name in (whole, none, few)]
+    cells = []
+    for kind, strength in strengths(damage).items():
+        parts = [own.where(~np.isnan(strength)) for own in scored]
+        if (counts := np.bincount(parts[0].labels, minlength=2)).all():
+            drawn, *others = (replicates(part.labels, expit(part.margins))["auc"] for part in parts)
+            changes = (percent(percentile_interval(own - drawn), interval=True, signed=True) for own in others)
+            figures = percent(estimate("auc", drawn, *counts)), *changes, *mislabels(parts[0], damage["curve"])
+            cells.append([Value(kind), Value(str(counts.sum()), counts.sum()), *figures])
+    columns = ["Damage", "Images", "AUC", f"change with {none}", f"change with {few}", *MISLABELS]
+    return Table("By kind of damage", columns, cells, "An image has one to three kinds, and counts under each.")
 
 
 def _auc(rows: Iterable[SourceMargins]) -> tuple[Estimate, np.ndarray]:

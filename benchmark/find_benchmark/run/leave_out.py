@@ -18,6 +18,7 @@ from find_hf.training import (
     Collector,
     Damage,
     Features,
+    Fit,
     Form,
     Hardware,
     Job,
@@ -35,6 +36,8 @@ TRACKS = ("raw", "jpeg96", "resaved", "grain10", "grain20")
 _FOLD_TRACKS = {"raw": Form.AS_FOUND, "jpeg": Form.RECOMPRESSED, "resaved": Form.RESAVED, "grain": Form.GRAINY}
 _FOLD_TRACKS["distorted"] = Form.DISTORTED
 VARIANTS = {"whole recipe": {}, "no noised copies": {"noise_weight": 0}, "no twins": {"twin_weight": 0}}
+# One kind of each sort: a codec, a filter, a change of colour and an overlay.
+_WITHHELD = ("webp", "sharpening", "sepia", "caption")
 # A variant, a track, a label, a source, and the margins of those images.
 Margins = tuple[str, str, int, str, torch.Tensor]
 
@@ -57,22 +60,45 @@ def leave_out(job: Job, hardware: Hardware, by_folds: bool = False) -> dict[str,
     variants = {name: settings.model_copy(update=changes) for name, changes in VARIANTS.items()}
     if settings.distorted:
         variants["no distortions"] = settings.model_copy(update={"withheld_distortions": tuple(DISTORTIONS)})
+    if settings.distorted and by_folds:
+        variants[f"no {', '.join(_WITHHELD)}"] = settings.model_copy(update={"withheld_distortions": _WITHHELD})
+    record = {"by_folds": by_folds, "settings": job.settings() | job.recipe_as_built(model, processor)}
     if by_folds:
-        found = _by_folds(images, features, head, variants)
+        fits = {name: _fit(name, features, head, own) for name, own in variants.items()}
+        found = _by_folds(images, features, fits)
+        record |= {"damage": _damage(features, fits)} if features.chains else {}
     else:
         found = _by_sources(_test_features(job, collector), features, head, variants)
     keys = ("variant", "track", "label", "source", "margins")
-    rows = [dict(zip(keys, (*row, own.double().round(decimals=2).tolist()), strict=True)) for *row, own in found]
-    return {"by_folds": by_folds, "settings": job.settings() | job.recipe_as_built(model, processor), "rows": rows}
+    rows = [dict(zip(keys, (*row, _rounded(own)), strict=True)) for *row, own in found]
+    return record | {"rows": rows}
 
 
-def _by_folds(images: ImageSet, features: Features, head: Any, variants: dict[str, ProbeSettings]) -> Iterator[Margins]:
+def _rounded(margins: torch.Tensor) -> list[float]:
+    return margins.double().round(decimals=2).tolist()
+
+
+def _fit(variant: str, features: Features, head: Any, settings: ProbeSettings) -> Fit:
+    logger.info("Fitting: %s.", variant)
+    return fit_heads(features, head, settings, [np.ones(len(features.labels), dtype=bool)])[0]
+
+
+def _damage(features: Features, fits: dict[str, Fit]) -> dict[str, Any]:
+    """Each distorted example's class, steps and margins, and the whole recipe's curve of probabilities."""
+    rows = list(features.chains)
+    return {
+        "curve": next(iter(fits.values())).operating.calibration["probability"],
+        "labels": features.labels[features.image[rows]].tolist(),
+        "chains": [[(kind, round(strength, 2)) for kind, strength in chain] for chain in features.chains.values()],
+        "margins": {variant: _rounded(fit.held_out_margins[rows]) for variant, fit in fits.items()},
+    }
+
+
+def _by_folds(images: ImageSet, features: Features, fits: dict[str, Fit]) -> Iterator[Margins]:
     """The training images as training's own folds score them, listed by generator or kind of real picture."""
     labels = images.labels[features.image]
     names = np.where(images.labels == REAL, images.kinds, images.generators)[features.image]
-    for variant, settings in variants.items():
-        logger.info("Fitting: %s.", variant)
-        (fit,) = fit_heads(features, head, settings, [np.ones(len(images), dtype=bool)])
+    for variant, fit in fits.items():
         margins = fit.held_out_margins
         for track, form in _FOLD_TRACKS.items():
             rows = features.form == form

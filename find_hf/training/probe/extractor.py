@@ -1,6 +1,7 @@
 """The frozen backbone's features of stacks of views."""
 
 import hashlib
+import platform
 from collections.abc import Sequence
 from copy import deepcopy
 from typing import Any
@@ -9,25 +10,36 @@ import numpy as np
 import torch
 from accelerate import Accelerator
 
+from ...images import open_image
+from ...images.photographs import NAMES, photograph
+from ...model.tokens_find import vit_depth
+from ...recipes.probe import ProbeRecipe
 from ...scoring.optimising import fold_normalisation, prepare_for_inference
+from .rounding import rounding_patches
 
 
 class Extractor:
     """`identity` changes with anything but the pixels that could change the features."""
 
-    def __init__(self, model: Any, processor: Any, accelerator: Accelerator, batch_size: int) -> None:
-        self.device, self.narrow = accelerator.device, accelerator.mixed_precision == "bf16"
+    def __init__(self, model: Any, processor: Any, accelerator: Accelerator, recipe: ProbeRecipe) -> None:
+        self.device = accelerator.device
+        on_x86 = self.device.type == "cpu" and platform.machine().lower() in ("x86_64", "amd64")
+        rounds = recipe.probe.int8 and on_x86 and vit_depth(model.backbone) > 0
+        self.narrow = accelerator.mixed_precision == "bf16" and not rounds
         digest = hashlib.sha256()
         for tensor in model.backbone.state_dict().values():
             digest.update(tensor.cpu().contiguous().flatten().view(torch.uint8).numpy())
         config = model.config
         self.identity = [digest.hexdigest(), config.backbone, config.backbone_args, config.blocks_read, self.narrow]
-        self.identity += [vars(processor.views), processor.image_mean, processor.image_std]
+        self.identity += [vars(processor.views), processor.image_mean, processor.image_std, *["int8"] * rounds]
 
         model = deepcopy(model).to(self.device)
         self.normalise = fold_normalisation(model, processor)
         self.model: Any = prepare_for_inference(model, self.device, "bf16" if self.narrow else "fp32")
-        self.batch_size, self.width, self.views = batch_size, len(model.head.mean), processor.views.count
+        self.batch_size, self.width, self.views = recipe.batch_size, len(model.head.mean), processor.views.count
+        if rounds:
+            with rounding_patches(model.backbone):
+                self([processor.views.stack(open_image(photograph(name))) for name in NAMES])
 
     @torch.inference_mode()
     def __call__(self, stacks: Sequence[np.ndarray]) -> np.ndarray:

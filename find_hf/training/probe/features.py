@@ -77,7 +77,7 @@ class Collector:
         with accelerator.local_main_process_first():
             autoencoders = [Autoencoder(name, accelerator.device, accelerator.mixed_precision) for name in names]
         render = Renderer(recipe, processor.views, autoencoders)
-        return cls(render, Extractor(model, processor, accelerator, recipe.batch_size), seed)
+        return cls(render, Extractor(model, processor, accelerator, recipe), seed)
 
     def collect(
         self,

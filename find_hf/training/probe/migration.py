@@ -16,6 +16,7 @@ from .features import Found
 FEATURES_FOLDER = "checkpoint-features"
 # What `robust` was in each release that differs from the next. A change to `robust` adds a line at the top.
 _EARLIER_ROBUST: dict[str, dict[str, Any]] = {
+    "0.6": {"probe.distorted": 0, "probe.real_below": 0.5},
     "0.3": {"draws": 3, "probe.recompress": False, "probe.twin_share": 0.26, "probe.twin_weight": 0.5}
     | {"probe.penalty": 0.3, "probe.exit_changes": 0.008},
     "0.2": {"batch_size": 32, "model.cascade": False, "model.crop_size": 160, "model.crops": 2, "augment.grain": 0.2}

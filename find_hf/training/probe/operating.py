@@ -45,11 +45,12 @@ def settle(
     right, count = (margins > 0) == labels, int((found & (labels == REAL)).sum())
     rates = {f"val/{name}_accuracy": right[found & (labels == n)].mean() for n, name in enumerate(LABEL_NAMES)}
     metrics = {"val/images": found.sum(), "val/balanced_accuracy": np.mean(list(rates.values())), **rates}
+    curve = probability_curve(margins[ordinary], labels[ordinary], shares[ordinary])
     calibration = {
         "false_alarms": max(settings.false_alarms, 1 / (count + 1)),
         "photographs": count,
         "missed": float(1 - right[found & (labels == GENERATED)].mean()),
-        "probability": probability_curve(margins[ordinary], labels[ordinary], shares[ordinary]),
+        "probability": curve | {"real_below": settings.real_below},
     }
     return Operating(bounds, point, calibration, {name: value.item() for name, value in metrics.items()})
 

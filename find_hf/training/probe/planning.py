@@ -86,7 +86,8 @@ def plan(label: int, draws: float, recipe: ProbeRecipe, with_twins: bool, seed: 
     first = (Form.AS_FOUND, Form.RESAVED)[:: 1 if chance("first") < 0.5 else -1]
     usual = [*first, *[Form.RECOMPRESSED] * recipe.probe.recompress]
     examples = [*map(Example, usual), *(Example(Form.DEGRADED, number) for number in range(count))][:count]
-    examples += [Example(Form.DISTORTED, number) for number in range(recipe.probe.distorted)]
+    distorted = math.floor(recipe.probe.distorted + chance("distorted"))
+    examples += [Example(Form.DISTORTED, number) for number in range(distorted)]
     if chance("grainy") < _GRAINY_SHARE * draws / 3:
         examples.append(Example(Form.GRAINY))
     if chance("noised") < _NOISED_SHARE * draws / 3 and ("real" if label == REAL else "fake") in recipe.noise.kinds:
