@@ -1,5 +1,6 @@
 """The registry of trainable methods: the entry-point group `find_hf.methods`."""
 
+import hashlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from importlib.metadata import entry_points
@@ -19,6 +20,34 @@ GROUP = "find_hf.methods"
 
 
 @dataclass(frozen=True)
+class Release:
+    """A checkpoint that a method's authors published, at `path` in a commit of their repository.
+
+    It is known by `digest`, since names prove nothing: its SHA-256 if it is on the Hub, and its git hash on GitHub.
+    `generator` and `data` say what it was trained on. `lacks_backbone` means that converting it fetches one.
+    """
+
+    name: str
+    repo: str
+    commit: str
+    path: str
+    digest: str
+    generator: str
+    data: str
+    lacks_backbone: bool = False
+
+    @property
+    def is_on_hub(self) -> bool:
+        return len(self.digest) == 64
+
+    def is_at(self, path: Path) -> bool:
+        header = f"blob {path.stat().st_size}\0".encode()
+        start = hashlib.sha256() if self.is_on_hub else hashlib.sha1(header, usedforsecurity=False)
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, lambda: start).hexdigest() == self.digest
+
+
+@dataclass(frozen=True)
 class Method:
     """What the trainer needs to know of a detector.
 
@@ -31,6 +60,7 @@ class Method:
         freeze: Applies the options that say which weights are trained to a finished model, for `train --from`.
         as_built: Given the `[model]` table, the model and its processor: the true values of keys that were overruled.
         convert: Makes a model and its processor from its authors' weights, a `find_hf.storage.released.Released`.
+        releases: The checkpoints that `released:NAME` fetches and converts.
     """
 
     options: type[Settings]
@@ -41,6 +71,7 @@ class Method:
     freeze: Callable[[Any, Any], None] | None = None
     convert: Callable[[Any], tuple["PreTrainedModel", "FindImageProcessor"]] | None = None
     as_built: Callable[[Mapping[str, Any], Any, Any], dict[str, Any]] | None = None
+    releases: Sequence[Release] = ()
 
     def recipe(self, name: str | None = None, overrides: Mapping[str, Any] | None = None) -> Recipe:
         """A recipe with its `[model]` table checked and completed."""

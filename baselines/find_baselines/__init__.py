@@ -2,8 +2,6 @@
 
 from find_hf.patches import open_files_in_pipelines
 
-from . import cnnspot, dire, f3net, fatformer, ferretnet, gramnet, lare2, npr, rine, spec, univfd
-
-__all__ = ["cnnspot", "dire", "f3net", "fatformer", "ferretnet", "gramnet", "lare2", "npr", "rine", "spec", "univfd"]
+from . import cnnspot, commfor, dire, f3net, fatformer, ferretnet, gramnet, lare2, npr, rine, spec, univfd  # noqa: F401
 
 open_files_in_pipelines()

@@ -1,6 +1,6 @@
 """What all baselines share: the configuration, the model's contract and registration."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +21,7 @@ from transformers.modeling_outputs import ImageClassifierOutput
 from find_hf.backbones import create_backbone, load_backbone
 from find_hf.errors import UsageError
 from find_hf.labels import LABEL_NAMES
-from find_hf.methods import Method
+from find_hf.methods import Method, Release
 from find_hf.model import RecordsFollowWeights
 from find_hf.recipes import Settings
 from find_hf.storage import Released
@@ -129,6 +129,7 @@ def register(
     options: type[Settings],
     build: Callable[[Any], Any],
     convert: Callable[[Released], Any] | None = None,
+    releases: Sequence[Release] = (),
 ) -> Method:
     config = model.config_class
     AutoConfig.register(config.model_type, config)
@@ -136,4 +137,4 @@ def register(
     processors = {"pil": BaselineImageProcessor, "torchvision": BaselineImageProcessor}
     AutoImageProcessor.register(config, image_processor_classes=processors)
     recipes = Path(__file__).parent / "recipes" / config.model_type
-    return Method(options, build, recipes, default_recipe="paper", convert=convert)
+    return Method(options, build, recipes, default_recipe="paper", convert=convert, releases=releases)

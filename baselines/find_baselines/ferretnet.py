@@ -9,16 +9,21 @@ from pydantic import Field, PositiveInt
 from torch import nn
 from torch.nn import functional as F
 
+from find_hf.methods import Release
 from find_hf.recipes import Settings
-from find_hf.storage import Release, Released, renamed
+from find_hf.storage import Released, renamed
 
 from .base import PROGAN_4, BaselineConfig, BaselineModel, register
 from .processing import BaselineImageProcessor, square_view
 
 logger = logging.getLogger(__name__)
+_SOURCE = "xigua7105/FerretNet", "e92796c1a2fb07ccc57ecd7e718e6dce067be5fa"
 _RELEASES = [
-    Release("progan", PROGAN_4, "1673e782284c2f7c3674fc641217500f7d7e6764"),  # ferretnet-s-median-3.pth
-    Release("progan", PROGAN_4, "d2f32d2983f4422b184a14b59e48fa6d48edc8f9"),  # ferretnet-b-median-3.pth
+    Release(name, *_SOURCE, f"checkpoints/4cls_ckpt/ferretnet-{size}-median-3.pth", digest, "progan", PROGAN_4)
+    for name, size, digest in [
+        ("ferretnet", "b", "d2f32d2983f4422b184a14b59e48fa6d48edc8f9"),
+        ("ferretnet-s", "s", "1673e782284c2f7c3674fc641217500f7d7e6764"),
+    ]
 ]
 _NAMES = {
     "^cbr": "backbone.stem",
@@ -124,4 +129,4 @@ def convert(released: Released) -> tuple[BaselineModel, BaselineImageProcessor]:
     return model, processor
 
 
-METHOD = register(FerretNetForImageClassification, Options, build, convert)
+METHOD = register(FerretNetForImageClassification, Options, build, convert, _RELEASES)

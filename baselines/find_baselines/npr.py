@@ -4,14 +4,19 @@ import torch
 from PIL import Image
 from torch import nn
 
-from find_hf.storage import Release, Released, renamed
+from find_hf.methods import Release
+from find_hf.storage import Released, renamed
 
 from .base import PROGAN_4, BaselineConfig, BaselineModel, BaselineOptions, register, require_resnet
 from .processing import IMAGENET, BaselineImageProcessor, square_view
 
+_SOURCE = "chuangchuangtan/NPR-DeepfakeDetection", "73cde1ced21291bfb504a2add2b53fbe99c4f433"
 _RELEASES = [
-    Release("progan", PROGAN_4, "2430d34a6d6a1143d46d4276a05536770b1a2a97"),  # NPR.pth
-    Release("progan", PROGAN_4, "f3efe21a3cb98da75b50451c3891ad0d2fa9fb2b"),  # model_epoch_last_3090.pth
+    Release(name, *_SOURCE, path, digest, "progan", PROGAN_4)
+    for name, path, digest in [
+        ("npr", "NPR.pth", "2430d34a6d6a1143d46d4276a05536770b1a2a97"),
+        ("npr-3090", "model_epoch_last_3090.pth", "f3efe21a3cb98da75b50451c3891ad0d2fa9fb2b"),
+    ]
 ]
 _NAMES = {
     "^conv1": "backbone.0",
@@ -74,4 +79,4 @@ def convert(released: Released) -> tuple[BaselineModel, BaselineImageProcessor]:
     return model, square_view(224, padding="tile", **IMAGENET)
 
 
-METHOD = register(NprForImageClassification, Options, build, convert)
+METHOD = register(NprForImageClassification, Options, build, convert, _RELEASES)

@@ -12,6 +12,7 @@ from find_hf.model import FindImageProcessor, to_rgb
 Padding = Literal["symmetric", "reflect", "wrap", "tile", "constant"]
 IMAGENET = {"image_mean": IMAGENET_DEFAULT_MEAN, "image_std": IMAGENET_DEFAULT_STD}
 SIGNED = {"image_mean": (0.5,) * 3, "image_std": (0.5,) * 3}
+_THINNEST = 100  # A thinner strip is not enlarged along its whole length.
 _FIVE_PLACES = ((0, 0), (1, 0), (0, 1), (1, 1), (0.5, 0.5))
 
 
@@ -25,6 +26,7 @@ class BaselineImageProcessor(FindImageProcessor):
         overview: Put the whole image, squashed to a square of this side, above the crop.
         halving: Scale the shorter side to the crop's as ADM does: by halving, and then in one last step.
         ten_crops: Score the four corners and the centre, each also mirrored.
+        resize_whole: Resize the whole image and then crop it, as torchvision does. One step rounds a little otherwise.
     """
 
     _auto_class = None  # Baselines need the package, so no code is copied into a saved model.
@@ -36,11 +38,12 @@ class BaselineImageProcessor(FindImageProcessor):
         overview: int | None = None,
         halving: bool = False,
         ten_crops: bool = False,
+        resize_whole: bool = False,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         self.squash, self.padding, self.overview = squash, padding, overview
-        self.halving, self.ten_crops = halving, ten_crops
+        self.halving, self.ten_crops, self.resize_whole = halving, ten_crops, resize_whole
 
     def pixels(self, image: Image.Image) -> np.ndarray:
         if not self.ten_crops:
@@ -53,6 +56,9 @@ class BaselineImageProcessor(FindImageProcessor):
         whole = to_rgb(image)
         if self.halving:
             return _halved_square(whole, self.crop_size["width"], position)
+        if self.resize_whole and max(whole.size) <= _THINNEST * min(whole.size):
+            width, height = (self.size["shortest_edge"] * side // min(whole.size) for side in whole.size)
+            return self._native_crop(whole.resize((width, height), self.resample), position)
         image = whole.resize((self.squash, self.squash), self.resample) if self.squash else whole
         crop = super().view(image, position) if self.do_resize else self._native_crop(image, position)
         if not self.overview:
@@ -82,7 +88,7 @@ def _halved_square(image: Image.Image, side: int, position: tuple[float, float])
     scale = side / min(image.size)
     width, height = round(image.width * scale), round(image.height * scale)
     left, top = int((width - side) * position[0]), int((height - side) * position[1])
-    if max(width, height) > 100 * side:  # A thin strip is not enlarged along its whole length.
+    if max(width, height) > _THINNEST * side:
         x, y = image.width / width, image.height / height
         box = left * x, top * y, min((left + side) * x, image.width), min((top + side) * y, image.height)
         return image.resize((side, side), Image.Resampling.BICUBIC, box=box)

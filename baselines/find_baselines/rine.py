@@ -8,16 +8,21 @@ from timm.models.vision_transformer import VisionTransformer
 from torch import nn
 
 from find_hf.errors import UsageError
-from find_hf.storage import Release, Released, renamed
+from find_hf.methods import Release
+from find_hf.storage import Released, renamed
 
 from .base import PROGAN_4, BaselineConfig, BaselineModel, BaselineOptions, register
 from .processing import BaselineImageProcessor, square_view
 
+_SOURCE = "mever-team/rine", "9b7fd5857cc205d0412be6aeee0d7611b95bd620"
 _RELEASES = [
-    Release("progan", "ProGAN and LSUN: horse", "802e8dce29925de10a8f4bfd96c4b627d0c0cdfe"),
-    Release("progan", "ProGAN and LSUN: chair, horse", "b8418b5884fd1fc1dba79bea91f41ab2341673d8"),
-    Release("progan", PROGAN_4, "bf5cd4053b5eaf64a0bd52cdb6bd0dbd9a8bc457"),
-    Release("ldm", "Latent Diffusion, LSUN and COCO", "6b225b2aeae4f52e99a7fb675d8bcb736aea4a2e"),
+    Release(name, *_SOURCE, f"ckpt/model_{file}_trainable.pth", digest, generator, data, lacks_backbone=True)
+    for name, file, digest, generator, data in [
+        ("rine", "4class", "bf5cd4053b5eaf64a0bd52cdb6bd0dbd9a8bc457", "progan", PROGAN_4),
+        ("rine-1", "1class", "802e8dce29925de10a8f4bfd96c4b627d0c0cdfe", "progan", "ProGAN and LSUN: horse"),
+        ("rine-2", "2class", "b8418b5884fd1fc1dba79bea91f41ab2341673d8", "progan", "ProGAN and LSUN: chair, horse"),
+        ("rine-ldm", "ldm", "6b225b2aeae4f52e99a7fb675d8bcb736aea4a2e", "ldm", "Latent Diffusion, LSUN and COCO"),
+    ]
 ]
 
 
@@ -90,4 +95,4 @@ def convert(released: Released) -> tuple[BaselineModel, BaselineImageProcessor]:
     return model, processor
 
 
-METHOD = register(RineForImageClassification, Options, build, convert)
+METHOD = register(RineForImageClassification, Options, build, convert, _RELEASES)

@@ -5,14 +5,25 @@ from typing import Any
 import timm
 from timm.models.vision_transformer import checkpoint_filter_fn
 
+from find_hf.methods import Release
 from find_hf.recipes import BACKBONES, timm_name
-from find_hf.storage import Release, Released, renamed
+from find_hf.storage import Released, renamed
 
 from .base import BaselineConfig, BaselineModel, BaselineOptions, feature_width, one_logit, register
 from .processing import BaselineImageProcessor, square_view
 
-# Its name, fc_weights.pth, could be anyone's.
-_RELEASES = [Release("progan", "ProGAN and LSUN: 20 classes", "2a8efc8e238bf5a491e4fd5999655ed5eb3bbb72")]
+_RELEASES = [
+    Release(
+        "univfd",
+        "WisconsinAIVision/UniversalFakeDetect",
+        "76a0e3e60a8a06458707a625d269ba815a2e5919",
+        "pretrained_weights/fc_weights.pth",
+        "2a8efc8e238bf5a491e4fd5999655ed5eb3bbb72",
+        generator="progan",
+        data="ProGAN and LSUN: 20 classes",
+        lacks_backbone=True,
+    )
+]
 
 
 class UnivFdConfig(BaselineConfig):
@@ -57,4 +68,4 @@ def convert(released: Released) -> tuple[BaselineModel, BaselineImageProcessor]:
     return model, processor
 
 
-METHOD = register(UnivFdForImageClassification, Options, build, convert)
+METHOD = register(UnivFdForImageClassification, Options, build, convert, _RELEASES)

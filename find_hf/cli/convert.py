@@ -12,7 +12,9 @@ logger = logging.getLogger(__name__)
 
 
 def convert(
-    checkpoint: Annotated[Path, typer.Argument(exists=True, dir_okay=False, help="The authors' .pth file.")],
+    checkpoint: Annotated[
+        Path, typer.Argument(exists=True, dir_okay=False, help="The authors' .pth or .safetensors file.")
+    ],
     method: Annotated[str, typer.Option(help="The detector that it belongs to, such as univfd or npr.")],
     output: Annotated[Path, typer.Option(help="The folder to write.")],
     trained_on: Annotated[
@@ -27,22 +29,17 @@ def convert(
     check_model_output(output, overwrite)
 
     from ..data.names import generator_name
-    from ..methods import get_method, method_names
     from ..storage.quiet import no_progress_bars
     from ..storage.released import Released
 
-    if (converter := get_method(method).convert) is None:
-        able = ", ".join(name for name in method_names() if get_method(name).convert)
-        raise UsageError(f"{method} has no converter. These have one: {able}.")
     released = Released(checkpoint, trained_on and generator_name(trained_on.lower()), reconstruction_model)
-    model, processor = converter(released)
+    model, processor = released.convert(method)
     if reconstruction_model and not hasattr(model.config, "reconstruction_model"):
         raise UsageError(f"--reconstruction-model does not apply to {method}.")
-    model.config.provenance = released.training_record(method)
     with writing_model(output, overwrite) as staging, no_progress_bars():
         model.save_pretrained(staging)
         processor.save_pretrained(staging)
-    if released.trained_on:
+    if released.trained_on or released.data:
         logger.info("Recorded as trained on %s.", released.data or released.trained_on)
     else:
         logger.info("Its contents match no release that we know. To record its generator, pass --trained-on.")

@@ -75,7 +75,7 @@ class Detector:
         first_only: bool = False,
         **options: Any,
     ) -> "Detector":
-        """`model` is a folder, a Hub id or `default`. The further options are those of `find-hf detect`:
+        """`model` is a folder, a Hub id, `default` or `fast`. The further options are those of `find-hf detect`:
 
         `device`, `precision`, `runtime`, `batch_size` and `compile`.
         """

@@ -6,6 +6,7 @@ from .locating import (
     DEFAULT as DEFAULT,
     HEAD_FILE as HEAD_FILE,
     MODEL_FILES as MODEL_FILES,
+    RELEASED as RELEASED,
     StoredModel as StoredModel,
     read_config as read_config,
     resolve_model as resolve_model,
@@ -13,4 +14,5 @@ from .locating import (
 )
 from .openvino_core import core as core, product_graph as product_graph
 from .quiet import no_progress_bars as no_progress_bars
-from .released import Release as Release, Released as Released, Weights as Weights, renamed as renamed
+from .released import Released as Released, Weights as Weights, renamed as renamed
+from .releases import find_release as find_release, folder_of as folder_of

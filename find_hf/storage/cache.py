@@ -12,16 +12,15 @@ from pathlib import Path
 from huggingface_hub.constants import HF_ASSETS_CACHE
 
 from .checksums import checksums, match
-from .locating import StoredModel
 
 KEPT = 8
 _CHECKSUMS = ".checksums.json"
 _PACKAGE = Path(__file__).parents[1]
 
 
-def entry_for(kind: str, model: StoredModel, sources: Sequence[str], *settings: object) -> Path:
+def entry_for(kind: str, sha256: str, sources: Sequence[str], *settings: object) -> Path:
     """`sources` are patterns for the package's files whose code decides what the entry holds."""
-    digest = hashlib.sha256(repr((model.sha256, *settings)).encode())
+    digest = hashlib.sha256(repr((sha256, *settings)).encode())
     for source in sorted(path for pattern in sources for path in _PACKAGE.glob(pattern)):
         digest.update(source.read_bytes())
     entry = Path(HF_ASSETS_CACHE, "find-hf", kind, digest.hexdigest()[:32])

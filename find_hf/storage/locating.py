@@ -13,7 +13,7 @@ from safetensors import SafetensorError, safe_open
 
 from ..errors import UsageError
 
-DEFAULT = "default"
+DEFAULT, RELEASED = "default", "released:"
 CONFIG_FILE, HEAD_FILE, FIGURES_FILE = "config.json", "head.safetensors", "test_figures.json"
 STEPS_FILE = "preprocessing.json"  # Only an export for another runtime has it.
 # Only an exported service's model has it. It holds the hash of the model that was converted, and the files' checksums.
@@ -105,7 +105,7 @@ class StoredModel:
             raise UsageError(f"Cannot load the model {self.name}: its weights are damaged ({error}).") from error
 
 
-# A folder, a Hub id as `owner/name[@revision]`, a shipped model's name, or one of these that is resolved already.
+# A folder, a Hub id as `owner/name[@revision]`, a shipped model's name or `released:NAME`, perhaps resolved already.
 ModelName = str | os.PathLike[str] | StoredModel
 
 
@@ -119,6 +119,10 @@ def resolve_model(model: ModelName, also: Sequence[str] = ()) -> StoredModel:
         return model
     if isinstance(model, str) and model in shipped_names():
         return StoredModel(model, _SHIPPED / model, False)
+    if isinstance(model, str) and model.startswith(RELEASED):
+        from .releases import converted_release
+
+        return StoredModel(model, converted_release(model.removeprefix(RELEASED)), False)
     folder = Path(os.path.abspath(os.path.expanduser(model)))
     if folder.exists():
         found = StoredModel(folder.name, folder, True)

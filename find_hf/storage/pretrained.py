@@ -11,7 +11,7 @@ from .quiet import no_progress_bars
 
 @no_progress_bars()
 def pretrained(model: ModelName = DEFAULT) -> str:
-    """The path to give to `from_pretrained` or `pipeline`, for a folder, a Hub id or `default`.
+    """The path to give to `from_pretrained` or `pipeline`, for a folder, a Hub id, `default` or `fast`.
 
     A head such as `default` is joined to its backbone once, in the Hugging Face cache.
     """
@@ -19,7 +19,7 @@ def pretrained(model: ModelName = DEFAULT) -> str:
     if not stored.is_head:
         register_method(stored)
         return str(stored.folder)
-    entry = entry_for("whole", stored, ["model/*.py"], read_figures(stored))
+    entry = entry_for("whole", stored.sha256, ["model/*.py"], read_figures(stored))
     if not is_intact(entry):
         with filling(entry) as staging:
             for part in load_model(stored):

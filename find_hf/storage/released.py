@@ -6,21 +6,16 @@ import pickle
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file
 
 from ..errors import UsageError
+from ..methods import Release, get_method, method_names
 
 Weights = dict[str, torch.Tensor]
-
-
-class Release(NamedTuple):
-    """A published checkpoint, known by `blob`: the hash of its contents in the authors' git. Names prove nothing."""
-
-    generator: str
-    data: str
-    blob: str
 
 
 class Released:
@@ -35,12 +30,10 @@ class Released:
 
     def identify(self, releases: Sequence[Release]) -> str | None:
         """The generator that the weights were trained on, if they are one of these releases or the user has said."""
-        with self.path.open("rb") as file:
-            header = f"blob {self.path.stat().st_size}\0".encode()
-            blob = hashlib.file_digest(file, lambda: hashlib.sha1(header, usedforsecurity=False)).hexdigest()
-        if release := next((one for one in releases if one.blob == blob), None):
+        if release := next((one for one in releases if one.is_at(self.path)), None):
             if self.trained_on not in (None, release.generator):
-                raise self.refusal(f"its authors trained it on {release.generator}, not on {self.trained_on}")
+                known = release.generator or release.data
+                raise self.refusal(f"its authors trained it on {known}, not on {self.trained_on}")
             self.trained_on, self.data = release.generator, release.data
         return self.trained_on
 
@@ -67,9 +60,16 @@ class Released:
     def refusal(self, reason: str) -> UsageError:
         return UsageError(f"{self.path} is not converted: {reason}.")
 
-    def training_record(self, method: str) -> dict[str, Any]:
+    def convert(self, method: str) -> tuple[Any, Any]:
+        """A model that records where its weights came from, and its processor."""
+        if (converter := get_method(method).convert) is None:
+            able = ", ".join(name for name in method_names() if get_method(name).convert)
+            raise UsageError(f"{method} has no converter. These have one: {able}.")
+        model, processor = converter(self)
         source = {"file": self.path.name, "sha256": self.sha256, "data": self.data}
-        return {"method": method, "generators": [self.trained_on] if self.trained_on else [], "converted_from": source}
+        generators = [self.trained_on] if self.trained_on else []
+        model.config.provenance = {"method": method, "generators": generators, "converted_from": source}
+        return model, processor
 
 
 def read_weights(path: Path) -> Weights:
@@ -77,8 +77,9 @@ def read_weights(path: Path) -> Weights:
     try:
         # Trainers often store their command line, which is plain data too.
         with torch.serialization.safe_globals([argparse.Namespace]):
-            stored = torch.load(path, map_location="cpu", weights_only=True)
-    except (pickle.UnpicklingError, RuntimeError, EOFError, LookupError, ValueError, OSError) as error:
+            is_pickle = path.suffix != ".safetensors"
+            stored = torch.load(path, map_location="cpu", weights_only=True) if is_pickle else load_file(path)
+    except (pickle.UnpicklingError, SafetensorError, RuntimeError, EOFError, LookupError, ValueError, OSError) as error:
         if named := re.search(r"GLOBAL (\S+)", str(error)):
             raise UsageError(
                 f"{path} holds more than weights ({named[1]}), and loading that could run code. "

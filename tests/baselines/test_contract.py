@@ -18,6 +18,7 @@ RESNET = {"backbone": "test_resnet", "image_size": 56}
 SMALL = {
     "find": {"backbone_args": TINY_ARGS},
     "univfd": {"backbone_args": TINY_ARGS, "image_size": 32},
+    "commfor": {"backbone_args": TINY_ARGS, "image_size": 32},
     "fatformer": {"backbone_args": TINY_CLIP},
     "rine": {"backbone_args": TINY_ARGS, "image_size": 32, "width": 16},
     "ferretnet": {"width": 4, "image_size": 32},

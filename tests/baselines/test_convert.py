@@ -1,13 +1,14 @@
 """`find-hf convert` on random checkpoints. The expected values are what the authors' code gave for the same ones.
 
-Their commits: cnnspot ea0b562, dire 1f89fff, fatformer febc24c, ferretnet e92796c, npr 73cde1c, rine 9b7fd58 and
-univfd 76a0e3e.
+Their commits: cnnspot ea0b562, commfor 5ec815f, dire 1f89fff, fatformer febc24c, ferretnet e92796c, npr 73cde1c,
+rine 9b7fd58 and univfd 76a0e3e.
 """
 
 import argparse
 import json
 import shutil
 import subprocess
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -21,8 +22,8 @@ from timm.models.vision_transformer import checkpoint_filter_fn
 from torchvision import transforms
 
 from find_hf import Detector
+from find_hf.methods import Release
 from find_hf.storage.loading import load_model
-from find_hf.storage.released import Release
 
 IMAGES = [picture(0, (531, 517)), picture(1, (301, 150)), picture(2, (97, 65))]
 UNIVFD = [-0.3347, 0.5595, 0.0128]
@@ -34,7 +35,7 @@ def convert(cli, tmp_path, monkeypatch):
     load_backbone = base.load_backbone
 
     def tiny_clip(name, pretrained, args):
-        if "resnet" in name:
+        if "clip" not in name:
             return load_backbone(name, pretrained, args)
         clip, fields = load_backbone(
             name, False, args | {"embed_dim": 64, "depth": 3, "num_heads": 1, "patch_size": 56}
@@ -60,6 +61,10 @@ def logits(done, images=IMAGES):
     return [result.margin for result in Detector.load(done.folder, precision="fp32").assess_many(images)]
 
 
+def release(digest, generator):
+    return Release("npr", "owner/name", "commit", "NPR.pth", digest, generator, "horses")
+
+
 def record(done):
     return json.loads((done.folder / "config.json").read_text())["provenance"]
 
@@ -68,6 +73,8 @@ def record(done):
     ("method", "weights", "options", "expected"),
     [
         ("cnnspot", authors.resnet50, [], [1.3039, 3.0799, 4.9945]),
+        ("commfor", authors.commfor, [], [-2.8261, -3.0373, -1.7641]),
+        ("commfor", partial(authors.commfor, 224), [], [-2.8356, -3.1046]),
         ("npr", authors.npr, ["--trained-on=ProGAN"], [0.0899, 0.0918, 0.0914]),
         ("npr", authors.npr, ["--trained-on=sdv4"], [0.0889, 0.0920, 0.1116]),
         ("fatformer", authors.fatformer, [], [-0.1726, -0.1105, -0.1772]),
@@ -113,7 +120,9 @@ def test_tiling_comes_before_the_crop():
     assert np.array_equal(square_view(8, padding="tile").view(image), np.tile(image, (1, 2, 1))[6:14, 1:9])
 
 
-@pytest.mark.parametrize("options", [{"halving": True}, {"padding": "tile"}, {"ten_crops": True}])
+@pytest.mark.parametrize(
+    "options", [{"halving": True}, {"padding": "tile"}, {"ten_crops": True}, {"resize_whole": True}]
+)
 @pytest.mark.parametrize("size", [(1, 1), (60000, 1), (3, 5000)])
 def test_any_shape_gives_a_whole_view(options, size):
     assert square_view(224, **options).pixels(picture(size=size)).shape[-3:] == (224, 224, 3)
@@ -146,7 +155,7 @@ def test_a_releases_name_proves_nothing(convert, tmp_path, method, weights, name
 def test_a_release_is_known_by_its_contents_under_any_name(convert, tmp_path, monkeypatch):
     torch.save(authors.npr(), path := tmp_path / "released.pth")
     blob = subprocess.check_output(["git", "hash-object", path], text=True).strip()
-    monkeypatch.setattr(npr, "_RELEASES", [Release("adm", "", "0" * 40), Release("progan", "horses", blob)])
+    monkeypatch.setattr(npr, "_RELEASES", [release("0" * 40, "adm"), release(blob, "progan")])
     refused = convert(path.read_bytes(), "npr", "--trained-on=sd14")
     assert refused.code == 2 and "trained it on progan" in refused.err
     done = convert(path.read_bytes(), "npr", name="NPR_GenImage_sdv4.pth")

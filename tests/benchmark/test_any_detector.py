@@ -5,6 +5,7 @@ import io
 
 import pytest
 from find_benchmark.publish.staging import stage_dataset
+from find_benchmark.report import Whereabouts
 from find_benchmark.run.results import read_results
 from helpers import QUICK, write_classes
 from running import Bench, write_pool
@@ -47,9 +48,11 @@ def test_the_same_weights_keep_one_row_whatever_they_were_said_to_train_on(bench
 def test_a_corrected_training_subset_is_pushed_and_replaces_no_file(bench, genimage, tmp_path):
     hub, staged = tmp_path / "hub", tmp_path / "staged"
     bench(genimage, "--trained-on=PorGAN")
-    stage_dataset(read_results(bench.out), None, hub)
+    stage_dataset(read_results(bench.out), Whereabouts(), None, hub)
     bench(genimage, "--trained-on=ProGAN")
-    (new,) = (path for path in stage_dataset(read_results(bench.out), hub, staged) if path.suffix == ".parquet")
+    (new,) = (
+        path for path in stage_dataset(read_results(bench.out), Whereabouts(), hub, staged) if path.suffix == ".parquet"
+    )
     table = (staged / "leaderboard.md").read_text(encoding="utf-8")
     assert not (hub / new.relative_to(staged)).exists() and "ProGAN" in table and "PorGAN" not in table
 

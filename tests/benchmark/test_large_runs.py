@@ -107,7 +107,7 @@ def test_a_whole_matrix_is_one_small_file(no_tables, tmp_path):
             fields = {"test_subset": test, "subset_id": test, "data_revision": test, "track": track, "images": 12_000}
             fields["detector"] = template.header.detector.model_copy(update={"train_subset": train})
             results.append(Result(template.path, template.header.model_copy(update=fields), lambda table=table: table))
-    scores, *tables = staging.stage_dataset(results, None, tmp_path / "staged")
+    scores, *tables = staging.stage_dataset(results, staging.Whereabouts(), None, tmp_path / "staged")
     assert scores.stat().st_size < 20_000_000 and len(tables) == 6 and tables[0].read_text() == "128"
 
 

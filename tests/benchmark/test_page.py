@@ -33,7 +33,7 @@ def test_a_dozen_detectors(show, page, tmp_path):
         box = locator.bounding_box()
         return box["x"] >= 0 and box["x"] + box["width"] <= 320 and -1 < box["y"] <= 640 - box["height"]
 
-    ranking = page.locator(".ranking")
+    ranking = page.locator(".ranking").first
     leader, control = ranking.locator("tbody tr").first.locator("td"), ranking.locator("tbody tr").last.locator("td")
     assert all(in_view(leader.nth(column)) for column in range(4)) and leader.nth(1).text_content() == NASTY
     assert page.evaluate("document.documentElement.scrollWidth") == 320
@@ -77,3 +77,37 @@ def test_sorting_and_matrices(show, page, tmp_path):
     assert page.locator("td[style*=background]").count() == 12
     perfect, key = (page.locator(".matrices").first.locator(part) for part in ("td[style]", ".key span"))
     assert perfect.first.get_attribute("style") == key.last.get_attribute("style") and key.last.text_content() == "100"
+
+
+def test_the_best_come_first_and_nothing_is_cut_off(show, page, tmp_path):
+    families = {f"generator_{number}": 9 for number in range(16)}
+    for name, skill in {"find (quick, backbone=clip-rn50)": 1, "FerretNet": 3, "UniversalFakeDetect": 2}.items():
+        for track in ("raw", "matched", "resaved", "distorted"):
+            draw(tmp_path, name, skill, track=track, families=families, train_data="ProGAN and LSUN: car, cat, chair")
+    store(tmp_path, "elsewhere", 10)
+
+    def cut_off(frames):
+        return frames.evaluate_all(
+            """frames => frames.filter(frame => frame.scrollHeight > frame.clientHeight + 1
+                || frame.firstChild.getBoundingClientRect().right > document.documentElement.clientWidth).length"""
+        )
+
+    show(1280, 800)
+    ranking = page.locator(".ranking").first
+    assert cut_off(page.locator(".ranking .scroll")) == 0 < cut_off(page.locator(".scroll"))
+    for heading in ("Flagged", "AUC", "Rank"):
+        ranking.get_by_role("button", name=heading).click()
+        assert ranking.locator("tbody td:nth-child(2)").first.text_content() == "FerretNet"
+    links = [page.locator(f"a[href='#{target}']").first for target in ("section-2", "published")]
+    assert all(link.bounding_box()["y"] < 200 for link in links)
+
+    page.set_viewport_size({"width": 960, "height": 300})
+    page.emulate_media(media="print")
+    assert cut_off(page.locator(".scroll")) == 0
+
+    page.emulate_media(media="screen")
+    show(320, 640)
+    lines = ranking.get_by_role("cell", name="UniversalFakeDetect").evaluate(
+        "cell => { const all = new Range(); all.selectNodeContents(cell); return all.getClientRects().length }"
+    )
+    assert lines == 1

@@ -47,6 +47,14 @@ def clip_tower(joint):
     return shapes | {"proj": (64, joint)} | layer("ln_pre", 64) | layer("ln_post", 64) | clip_blocks(64, 3)
 
 
+def commfor(side=384):
+    block = layer("attn.qkv", 1152, 384) | layer("attn.proj", 384, 384) | layer("norm1", 384) | layer("norm2", 384)
+    block |= layer("mlp.fc1", 1536, 384) | layer("mlp.fc2", 384, 1536)
+    shapes = {f"blocks.{index}.{name}": shape for index in range(12) for name, shape in block.items()}
+    shapes |= {"cls_token": (1, 1, 384), "pos_embed": (1, (side // 16) ** 2 + 1, 384)} | layer("norm", 384)
+    return drawn(inside("vit", shapes | layer("patch_embed.proj", 384, 3, 16, 16) | layer("head", 1, 384)))
+
+
 def univfd():
     return drawn({"weight": (1, 768), "bias": (1,)})
 

@@ -22,17 +22,22 @@ MOST_UNSCORED = 0.2
 _CACHE_VERSION = f"1, numpy {np.__version__}"
 _CACHE_BYTES = 512 * 2**20
 _FEWEST_IMAGES_TO_CACHE = 200
+_ARRAYS = ("keys", "labels", "scores", "kinds", "draws")
 
 
 @dataclass(frozen=True, eq=False)
 class ScoredImages:
-    """One model's scores, with NaN for an image that has none. An image has the same key in every subset."""
+    """One model's scores, with NaN for an image that has none. An image has the same key in every subset.
+
+    `draws` are the keys by which they are resampled for this model's own figures.
+    """
 
     revision: str
     keys: np.ndarray
     labels: np.ndarray
     scores: np.ndarray
     kinds: np.ndarray
+    draws: np.ndarray
 
     @cached_property
     def unscored(self) -> np.ndarray:
@@ -45,7 +50,7 @@ class ScoredImages:
         return bool((missing > MOST_UNSCORED * whole).any())
 
     def where(self, mask: np.ndarray) -> "ScoredImages":
-        return ScoredImages(self.revision, self.keys[mask], self.labels[mask], self.scores[mask], self.kinds[mask])
+        return ScoredImages(self.revision, *(getattr(self, name)[mask] for name in _ARRAYS))
 
     def without(self, mask: np.ndarray) -> "ScoredImages":
         """The same images, of which those in `mask` count as unscored."""
@@ -53,7 +58,7 @@ class ScoredImages:
 
     @cached_property
     def replicates(self) -> dict[str, np.ndarray]:
-        drawn = _cached_replicates(self.labels, self.scores, self.keys)
+        drawn = _cached_replicates(self.labels, self.scores, self.draws)
         return drawn | {"caught": drawn["generated_accuracy"], "flagged": 1 - drawn["real_accuracy"]}
 
 
@@ -61,13 +66,11 @@ def pool(parts: Sequence[ScoredImages]) -> ScoredImages:
     """The images of several subsets together. One that they share keeps its first score."""
     if len(parts) == 1:
         return parts[0]
-    keys, labels, scores, kinds = (
-        np.concatenate([getattr(part, name) for part in parts]) for name in ("keys", "labels", "scores", "kinds")
-    )
+    keys, *others = (np.concatenate([getattr(part, name) for part in parts]) for name in _ARRAYS)
     origins = np.repeat(np.arange(len(parts)), [len(part.keys) for part in parts])
     _, first, image = np.unique(keys, return_index=True, return_inverse=True)
     revision = digest([part.revision for part in parts])
-    return ScoredImages(revision, keys, labels, scores, kinds).where(origins == origins[first][image])
+    return ScoredImages(revision, keys, *others).where(origins == origins[first][image])
 
 
 def mean_replicates(parts: Sequence[ScoredImages], metric: str) -> np.ndarray | None:
@@ -97,13 +100,16 @@ class Cell:
     header: Header
     images: ScoredImages
     shares_real_images: bool
+    some_ids: tuple[str, ...]
 
     @classmethod
     def read(cls, result: Result) -> "Cell":
         header, columns = result.header, result.columns()
         keys, kinds = _keys(tuple(columns.contents)), np.where(columns.labels == REAL, columns.kinds, "").astype(str)
-        images = ScoredImages(header.data_revision, keys, columns.labels, columns.scores, kinds)
-        return cls(header, images, bool(columns.shared.any()))
+        images = ScoredImages(
+            header.data_revision, keys, columns.labels, columns.scores, kinds, _keys(tuple(columns.draws))
+        )
+        return cls(header, images, bool(columns.shared.any()), tuple(columns.ids[:20]))
 
     @cached_property
     def metrics(self) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """A measurement is one detector on one track of a board: the cells of one model, or of models that belong together."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -80,6 +80,9 @@ class Measurement:
 def paired_difference(first: Measurement, second: Measurement, metric: str, pooled: bool = False) -> Estimate:
     """`first` minus `second`, on the images that both have scored. Both get the same resamples."""
     sides = first.parts(pooled), second.parts(pooled)
+    ways = {(part.revision, int(part.draws.sum())) for side in sides for part in side}
+    if len(ways) > len(dict(ways)):  # One side knows the images by their names, and the other by their hashes.
+        sides = [replace(p, draws=p.keys) for p in sides[0]], [replace(p, draws=p.keys) for p in sides[1]]
     unscored: dict[str, np.ndarray] = defaultdict(lambda: np.array(False))
     for part in (*sides[0], *sides[1]):
         unscored[part.revision] = unscored[part.revision] | part.unscored

@@ -9,12 +9,13 @@ from .corpus import corpus, sample
 from .leave_out import leave_out
 from .publish import card, push
 from .report import agreement, compare, mixture, table
+from .rivals import rivals
 from .run import run
 from .scores import import_scores, pack
 from .speed import speed
 
 app = create_app("Evaluate generated-image detectors, and publish the leaderboard.")
-for command in (run, table, compare, agreement, pack, leave_out, push, card, speed, mixture, sample, corpus):
+for command in (run, table, compare, agreement, pack, leave_out, push, card, speed, mixture, sample, corpus, rivals):
     app.command()(command)
 app.command("import")(import_scores)
 

@@ -12,7 +12,12 @@ Results = Annotated[
 ]
 Models = Annotated[
     list[str] | None,
-    typer.Option(help="Folders, Hub ids, default, FILE.py:FUNCTION, or detectzoo:NAME with any ,KEY=VALUE after it."),
+    typer.Option(
+        help="Folders, Hub ids, default, fast, released:NAME, FILE.py:FUNCTION, or detectzoo:NAME with any ,KEY=VALUE."
+    ),
+]
+Package = Annotated[
+    str | None, typer.Option(help="For the HTML page: where its readers get find-hf, as an address that pip takes.")
 ]
 Names = Annotated[list[str] | None, typer.Option(help="Each --model's name in the tables, in the same order.")]
 TrainedOn = Annotated[list[str] | None, typer.Option(help=f"For each --model. {TRAINED_ON}")]

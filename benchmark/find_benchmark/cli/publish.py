@@ -17,7 +17,9 @@ from . import options
 def card(
     results: options.Results,
     output: Annotated[Path, typer.Option(help="Where the card's files go, such as the model's folder.")],
-    model: Annotated[str | None, typer.Option(help="The model to describe: a folder, a Hub id or a name.")] = None,
+    model: Annotated[
+        str | None, typer.Option(help="The model to describe: a folder, a Hub id, default or fast.")
+    ] = None,
     recipe: Annotated[str | None, typer.Option(help="Describe a recipe instead of a model.")] = None,
     method: Annotated[str, typer.Option(help="The recipe's method.")] = "find",
     backbone: common.Backbone = None,
@@ -61,6 +63,7 @@ def push(
     space: Annotated[str | None, typer.Option(help="Also publish the HTML page to this static Space.")] = None,
     public: Annotated[bool, typer.Option("--public", help="Make a new repository public.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Write the files to DIR/dry-run and send none.")] = False,
+    package: options.Package = None,
 ) -> None:
     """Publish scores and tables, merged with those already in the repository."""
     from ..publish import pushing
@@ -70,6 +73,6 @@ def push(
 
     if dry_run:
         folder = results[0] / "dry-run" if results[0].is_dir() else results[0].with_suffix(".dry-run")
-        print(*pushing.preview(stored, repo_id, folder, space), sep="\n")
+        print(*pushing.preview(stored, repo_id, folder, space, package), sep="\n")
     else:
-        print(*pushing.push(stored, repo_id, public=public, space_id=space), sep="\n")
+        print(*pushing.push(stored, repo_id, public=public, space_id=space, package=package), sep="\n")

@@ -36,6 +36,7 @@ def table(
     means: Annotated[bool, typer.Option("--means", help="For CSV: the means and intervals, not each cell.")] = False,
     label: Annotated[str | None, typer.Option(help="For LaTeX: the table's label.")] = None,
     no_intervals: Annotated[bool, typer.Option("--no-intervals", help="For LaTeX: leave them out.")] = False,
+    package: options.Package = None,
 ) -> None:
     """Print the leaderboard of the scores in each DIR together."""
     metric, track = _only_one("--metric", metrics), _only_one("--track", tracks)
@@ -45,15 +46,17 @@ def table(
         ("--means", means, ("csv", "json")),
         ("--label", label, ("latex",)),
         ("--no-intervals", no_intervals, ("latex",)),
+        ("--package", package, ("html",)),
     ):
         if given and format not in formats:
             raise UsageError(f"{option} needs --format {' or '.join(formats)}.")
 
     from ..analysis.boards import measure
-    from ..report import Choice, render
+    from ..report import Choice, Whereabouts, render
     from ..run.results import read_results
 
-    choice = Choice(tables or (), metric, track, board, means, label, not no_intervals)
+    whereabouts = Whereabouts(package, tuple(source.resolve().name for source in sources))
+    choice = Choice(tables or (), metric, track, board, means, label, not no_intervals, whereabouts)
     print(render(measure(read_results(*sources)), format, choice), end="")
 
 

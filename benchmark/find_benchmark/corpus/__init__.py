@@ -23,7 +23,7 @@ def rebuild(manifest: Path, labels: Path, read: Callable[[SourceFile], bytes], s
     output, folder = labels.parent, "clips" if manifest == CLIPS else "images"
     if labels.exists() and not _is_ours(labels):
         raise UsageError(f"{labels} is not the corpus's, and would be replaced. Choose another folder.")
-    sources = [source | {"path": _path(source, folder)} for source in read_manifest(manifest)]
+    sources = [source | {"path": path_of(source, folder)} for source in read_manifest(manifest)]
     # What an earlier run fetched of another split stays listed.
     sources = [source for source in sources if split in (None, source["split"]) or (output / source["path"]).exists()]
     problems = fetch_missing(sources, output, read)
@@ -34,7 +34,7 @@ def rebuild(manifest: Path, labels: Path, read: Callable[[SourceFile], bytes], s
     return list(problems.values())
 
 
-def _path(source: SourceFile, folder: str) -> str:
+def path_of(source: SourceFile, folder: str) -> str:
     """Named by content, so that the name says nothing of the label."""
     return f"{folder}/{source['sha256'][:16]}{PurePosixPath(source['source_path']).suffix.lower()}"
 

@@ -17,6 +17,7 @@ from huggingface_hub.utils import parse_ratelimit_headers, validate_repo_id
 from find_hf.errors import UsageError
 from find_hf.hub import HUB_ERRORS
 
+from ..report import Whereabouts
 from ..run.header import SCORES_FOLDER
 from ..run.results import Result
 from .staging import in_parts, stage_dataset, stage_space
@@ -31,7 +32,14 @@ _ATTEMPTS = 8
 _LONGEST_WAIT = 600
 
 
-def push(results: Sequence[Result], repo_id: str, *, public: bool = False, space_id: str | None = None) -> list[str]:
+def push(
+    results: Sequence[Result],
+    repo_id: str,
+    *,
+    public: bool = False,
+    space_id: str | None = None,
+    package: str | None = None,
+) -> list[str]:
     """Add the results that the repository lacks, and return the addresses."""
     _check_ids(repo_id, space_id)
     api = HfApi()
@@ -40,7 +48,8 @@ def push(results: Sequence[Result], repo_id: str, *, public: bool = False, space
         with tempfile.TemporaryDirectory() as scratch:
             dataset, page = Path(scratch, "dataset"), Path(scratch, "space")
             repo = _with_retries(partial(create, repo_id, repo_type="dataset"))
-            _update(api, repo.repo_id, "dataset", partial(stage_dataset, results), dataset)
+            stage = partial(stage_dataset, results, Whereabouts(package, repository=repo.repo_id))
+            _update(api, repo.repo_id, "dataset", stage, dataset)
             if not space_id:
                 return [repo.url]
             space = _with_retries(partial(create, space_id, repo_type="space", space_sdk="static"))
@@ -52,7 +61,9 @@ def push(results: Sequence[Result], repo_id: str, *, public: bool = False, space
         raise UsageError(f"The push failed. {advice}\n{error}") from error
 
 
-def preview(results: Sequence[Result], repo_id: str, output: Path, space_id: str | None = None) -> list[Path]:
+def preview(
+    results: Sequence[Result], repo_id: str, output: Path, space_id: str | None = None, package: str | None = None
+) -> list[Path]:
     """Write the files that `push` would send now, into `dataset/` and `space/`."""
     _check_ids(repo_id, space_id)
 
@@ -67,7 +78,8 @@ def preview(results: Sequence[Result], repo_id: str, output: Path, space_id: str
 
     for kind in ("dataset", "space"):
         shutil.rmtree(output / kind, ignore_errors=True)
-    files = stage_dataset(results, current(repo_id, "dataset"), output / "dataset")
+    whereabouts = Whereabouts(package, repository=repo_id)
+    files = stage_dataset(results, whereabouts, current(repo_id, "dataset"), output / "dataset")
     if space_id:
         files += stage_space(output / "dataset", current(space_id, "space"), output / "space")
     return files

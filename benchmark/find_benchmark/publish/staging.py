@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from ..analysis.boards import measure
-from ..report import render
+from ..report import Choice, Whereabouts, render
 from ..run.header import SCORES_FOLDER, digest, slug
 from ..run.results import Result, combine, stored_results
 from ..run.score_files import write_packed
@@ -37,7 +37,7 @@ _SPACE_CARD = (
 )
 
 
-def stage_dataset(results: Sequence[Result], theirs: Path | None, folder: Path) -> list[Path]:
+def stage_dataset(results: Sequence[Result], whereabouts: Whereabouts, theirs: Path | None, folder: Path) -> list[Path]:
     """The new score files, then the tables. A file is named after the results in it, so it never replaces another."""
     published = stored_results(theirs) if theirs else []
     known = {result.path for result in published}
@@ -52,7 +52,8 @@ def stage_dataset(results: Sequence[Result], theirs: Path | None, folder: Path) 
             files.append(folder / SCORES_FOLDER / detector / f"{name}.parquet")
             write_packed(files[-1], part)
     cells = measure(combine([*published, *stored_results(folder)]))
-    tables = {f"leaderboard.{suffix}": render(cells, format) for suffix, format in _TABLES.items()}
+    choice = Choice(whereabouts=whereabouts)
+    tables = {f"leaderboard.{suffix}": render(cells, format, choice) for suffix, format in _TABLES.items()}
     if not _has_own_card(theirs):
         tables["README.md"] = _DATASET_CARD + tables["leaderboard.md"]
     return files + _write(folder, tables)

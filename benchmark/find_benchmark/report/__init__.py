@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from find_hf.errors import UsageError
 
@@ -13,6 +13,7 @@ from ..run.results import Result
 from .document import Table
 from .focus import Focus
 from .html import to_html
+from .joining import Whereabouts
 from .latex import to_latex
 from .markdown import to_markdown
 from .measured import TABLES, board_section, why_empty
@@ -34,6 +35,7 @@ class Choice:
     means: bool = False
     label: str | None = None
     intervals: bool = True
+    whereabouts: Whereabouts = field(default_factory=Whereabouts)
 
     def __post_init__(self) -> None:
         check_names("table", self.tables, TABLES)
@@ -60,7 +62,8 @@ def render(cells: Sequence[Cell], format: str, choice: Choice | None = None) -> 
         return to_json(cells, focuses)
 
     keys = choice.tables or ["summary"] * (format == "latex")
-    sections = [section for focus in focuses if (section := board_section(focus, keys)).tables]
+    boards = [(focus.board, section) for focus in focuses if (section := board_section(focus, keys)).tables]
+    sections = [section for _, section in boards]
     empty = [key for key in keys if not any(any(TABLES[key](focus)) for focus in focuses)]
     reasons = "\n".join(f"These results give no table {key!r}. {why_empty(key, focuses)}" for key in empty)
     if keys and not sections:
@@ -75,7 +78,7 @@ def render(cells: Sequence[Cell], format: str, choice: Choice | None = None) -> 
     if format == "markdown":
         return to_markdown([*sections, *published])
     downloads = {"means": to_csv([*mean_records(focuses)]), "cells": to_csv([*map(cell_record, cells)])}
-    return to_html([focus.board for focus in focuses], sections, published, downloads)
+    return to_html(boards, published, downloads, choice.whereabouts)
 
 
 def summary(results: Iterable[Result]) -> str:

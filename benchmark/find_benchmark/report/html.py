@@ -1,5 +1,6 @@
 """One self-contained page: sortable tables, heat maps and curves, with nothing fetched from elsewhere."""
 
+import shlex
 from base64 import b64encode
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -9,8 +10,9 @@ from importlib.metadata import version
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from ..analysis.boards import Board
-from ..run.tracks import DEFAULT_TRACKS, TRACKS
-from .document import Curves, Section
+from ..analysis.statistics import FIGURES, LOWER_IS_BETTER
+from .document import Curves, Section, Table
+from .joining import Whereabouts, commands
 from .wording import BUDGET_TERMS, METRIC_TERMS, track_terms
 
 # Okabe and Ito's colours, which stay apart under colour blindness, on white and on black.
@@ -57,20 +59,20 @@ def _heat(value: float) -> str:
     return f"hsl({210 if value >= 50 else 25} 85% 50% / {0.6 * min(abs(value - 50) / 50, 1):.2f})"
 
 
-def _board_options(board: Board) -> dict[str, str]:
-    """The options with which another detector is tested on this board's images and tracks."""
-    sizes = {"--test-part": board.header.test_part, "--max-test-samples": board.header.max_test_samples}
-    tracks = [track for track in board.tracks if track in TRACKS]
-    return {
-        "images": "".join(f" {option} {size}" for option, size in sizes.items() if size),
-        "tracks": f" --track {' '.join(tracks)}" if tracks and tracks != list(DEFAULT_TRACKS) else "",
-    }
+def _rises_first(table: Table, column: int) -> bool:
+    """Whether the first click on a heading sorts upwards, so that the best come first."""
+    errors = (*(FIGURES[metric] for metric in LOWER_IS_BETTER), "Unscored")
+    is_error = table.title.startswith(errors) or table.columns[column].rpartition(": ")[2] in (*errors, "Rank")
+    return is_error or not table.is_numeric(column)
 
 
 def to_html(
-    boards: Sequence[Board], sections: Sequence[Section], published: Sequence[Section], downloads: Mapping[str, str]
+    boards: Sequence[tuple[Board, Section]],
+    published: Sequence[Section],
+    downloads: Mapping[str, str],
+    whereabouts: Whereabouts,
 ) -> str:
-    tracks = dict.fromkeys(track for board in boards for track in board.tracks)
+    tracks = dict.fromkeys(track for board, _ in boards for track in board.tracks)
     environment = Environment(
         loader=PackageLoader(__package__, "page"),
         autoescape=True,
@@ -78,10 +80,13 @@ def to_html(
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals.update(heat=_heat, pens=_line_styles, levels=_levels)
+    environment.globals.update(
+        heat=_heat, pens=_line_styles, levels=_levels, rises_first=_rises_first, shell=shlex.join
+    )
     page = environment.get_template("page.html").render(
-        boards=sections,
-        joining=_board_options(boards[0]),
+        boards=[section for _, section in boards],
+        joining=[list(commands(board)) for board, _ in boards],
+        whereabouts=whereabouts,
         published=published,
         terms={"Metrics": METRIC_TERMS, "Tracks": track_terms(tracks), "Budgets": BUDGET_TERMS},
         downloads={name: b64encode(text.encode()).decode() for name, text in downloads.items()},

@@ -9,6 +9,7 @@ from ..run.tracks import track_title
 from .document import MISSING, Curves, Section, Table, Value, percent
 from .focus import Focus
 from .grid import Column, grid, name_value, unscored_value, with_unscored
+from .joining import about
 from .ranking import ranking
 from .reference import PAPERS_SETTING, beside_the_paper, unlike_the_paper
 from .wording import UNITS, board_title, budget, data_note, track_note, trained_on
@@ -149,7 +150,8 @@ def board_section(focus: Focus, keys: Iterable[str] = ()) -> Section:
     board = focus.board
     idle = {"pooled", *["means"] * (not board.pooled or len(board.tests) == 1), *["tracks"] * bool(focus.track)}
     tables = [table for key in keys or [key for key in TABLES if key not in idle] for table in TABLES[key](focus)]
-    return Section(board_title(board), f"{data_note(board)} {UNITS}", tables, [] if keys else list(_curves(focus)))
+    note = f"{data_note(board)} {about(board)} {UNITS}"
+    return Section(board_title(board), note, tables, [] if keys else list(_curves(focus)))
 
 
 def _curves(focus: Focus) -> Iterator[Curves]:

@@ -1,11 +1,12 @@
 """The ranking, and the comparison of two detectors. Both test a gap on the very same images."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import groupby
 
 from find_hf.errors import UsageError
 
-from ..analysis.boards import Board
+from ..analysis.boards import Board, real_only
 from ..analysis.measurements import Measurement, paired_difference
 from ..analysis.statistics import FIGURES, LOWER_IS_BETTER, METRICS
 from ..run.tracks import track_title
@@ -16,18 +17,30 @@ from .wording import CONTROL, board_title, name_of, trained_on
 
 
 def ranking(focus: Focus) -> Iterator[Table]:
-    board, metric, (track, *others) = focus.board, focus.ranked_by, focus.tracks
-    measurements = [measurement for title in focus.titles if (measurement := board.measurement(title, track))]
-    shares = [Column(FIGURES[name], track, name, board.pooled) for name in ("caught", "flagged") if name != metric]
-    elsewhere = [Column(f"{FIGURES[metric]}, {track_title(name)}", name, metric, board.pooled) for name in others]
-    figures = grid(focus, "", "", [Column(FIGURES[metric], track, metric, board.pooled), *shares, *elsewhere])
-    shown = [title for title in focus.titles if any(board.measurement(title, name) for name in focus.tracks)]
-    row_of = dict(zip(shown, figures.rows, strict=True))
+    """One for each track, since a gap that is real on one may be chance on another."""
+    tracks = [focus.track] if focus.track else dict.fromkeys([*focus.tracks, *focus.board.tracks])
+    return (_ranking(replace(focus, track=track)) for track in tracks)
 
+
+def ranks_of(focus: Focus) -> dict[Measurement, int]:
+    """On the first track, from the best down. The control has none."""
+    board, metric = focus.board, focus.ranked_by
+    measurements = (m for title in focus.titles if (m := board.measurement(title, focus.tracks[0])))
     sign = -1 if metric in LOWER_IS_BETTER else 1
-    values = {m: m.figure(metric, board.pooled) for m in measurements if not m.is_control}
-    ranked = [m for m in values if values[m].known]
-    ranks = [1 + sum(sign * (values[other].value - values[e].value) > 1e-12 for other in ranked) for e in ranked]
+    figures = {m: m.figure(metric, board.pooled) for m in measurements if not m.is_control}
+    values = {m: sign * figure.value for m, figure in figures.items() if figure.known}
+    return {m: 1 + sum(other - value > 1e-12 for other in values.values()) for m, value in values.items()}
+
+
+def _ranking(focus: Focus) -> Table:
+    board, metric, (track,) = focus.board, focus.ranked_by, focus.tracks
+    measurements = [measurement for title in focus.titles if (measurement := board.measurement(title, track))]
+    metrics = dict.fromkeys([metric, *["caught"] * (not real_only(track)), "flagged"])
+    figures = grid(focus, "", "", [Column(FIGURES[name], track, name, board.pooled) for name in metrics])
+    row_of = {m.title: row for m, row in zip(measurements, figures.rows, strict=True)}
+
+    sign, rank_of = -1 if metric in LOWER_IS_BETTER else 1, ranks_of(focus)
+    ranked, ranks = list(rank_of), list(rank_of.values())
     rows = []
     for place, measurement in enumerate(ranked):
         name, figure, *rest, unscored = row_of.pop(measurement.title)
@@ -49,7 +62,7 @@ def ranking(focus: Focus) -> Iterator[Table]:
         "difference excludes 0. Any other gap may be chance. "
     ) + CONTROL * any(m.is_control for m in measurements)
     title = f"Ranking by {FIGURES[metric]} {focus.averaging}, on the track {track_title(track)}"
-    yield with_unscored(Table(title, columns, rows, note.strip(), "ranking"))
+    return with_unscored(Table(title, columns, rows, note.strip(), "ranking"))
 
 
 def _spans(ranks: list[int]) -> str:

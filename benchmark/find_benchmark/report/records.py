@@ -2,18 +2,20 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from find_hf.scoring import FORMULA_START, csv_line
 
 from ..analysis.boards import Board
-from ..analysis.cells import Cell
+from ..analysis.cells import Cell, average
 from ..analysis.measurements import Measurement
 from ..analysis.published import PUBLISHED
 from ..analysis.statistics import METRICS, UNKNOWN, Estimate
 from ..run.header import OUTDATED
 from ..run.tracks import TRACKS
 from .focus import Focus
+from .ranking import ranks_of
 from .wording import trained_on
 
 
@@ -30,6 +32,8 @@ def cell_record(cell: Cell) -> dict[str, Any]:
         **header.model_dump(include={"data", "data_revision", "official", "max_test_samples", "precision", "hardware"}),
         "reconstruction_model": detector.reconstruction_model,
         "weights_sha256": detector.weights_sha256,
+        "test_part": header.test_part,
+        **_shares(average([cell.images], "generated_accuracy"), average([cell.images], "real_accuracy")),
     }
 
 
@@ -37,14 +41,14 @@ def mean_records(focuses: Sequence[Focus]) -> Iterator[dict[str, Any]]:
     """For each measurement: the mean over the subsets, and where they apply, all images together and each kind."""
     for focus in focuses:
         board = focus.board
+        ranks = {track: ranks_of(replace(focus, track=track)) for track in board.tracks}
         for measurement in (m for m in board.measurements if focus.track in (None, m.track)):
             for over, pooled in [("subsets", False), *[("images", True)] * board.pooled]:
                 figures = {name: measurement.figure(name, pooled) for name in METRICS}
-                yield _mean_record(board, measurement, over, figures, len(measurement.unscored))
+                rank = ranks[measurement.track].get(measurement) if pooled == board.pooled else None
+                yield _mean_record(board, measurement, over, figures, len(measurement.unscored)) | {"rank": rank}
             for kind in focus.kinds:
-                flagged = measurement.flagged(kind)
-                passed = Estimate(1 - flagged.value, 1 - flagged.high, 1 - flagged.low)
-                unscored = measurement.unscored_of_kind(kind)
+                passed, unscored = _complement(measurement.flagged(kind)), measurement.unscored_of_kind(kind)
                 yield _mean_record(board, measurement, f"kind {kind}", {"real_accuracy": passed}, len(unscored))
 
 
@@ -66,7 +70,18 @@ def _mean_record(
         "test_subsets": "+".join(board.test_subsets),
         "complete": board.complete,
         "official": board.official,
+        **board.header.model_dump(include={"max_test_samples", "test_part"}),
+        **_shares(figures.get("generated_accuracy", UNKNOWN), figures["real_accuracy"]),
+        "rank": None,
     }
+
+
+def _shares(caught: Estimate, passed: Estimate) -> dict[str, float | None]:
+    return _in_percent(caught.fields("caught") | _complement(passed).fields("flagged"))
+
+
+def _complement(share: Estimate) -> Estimate:
+    return Estimate(1 - share.value, 1 - share.high, 1 - share.low)
 
 
 def _in_percent(figures: dict[str, float | None]) -> dict[str, float | None]:

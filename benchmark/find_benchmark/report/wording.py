@@ -53,6 +53,10 @@ def board_title(board: Board) -> str:
         protocol = f"trained on {'all subsets' if POOLED in board.train_subsets else board.train_subsets[0]}, {tested}"
     else:
         protocol = f"mean of the {len(board.train_subsets)} × {len(board.tests)} matrix"
+    if board.header.test_part:
+        protocol += f", a part of {board.header.test_part:,} images"
+    elif board.header.max_test_samples:
+        protocol += f", at most {board.header.max_test_samples:,} images of each"
     return f"Measured on {board.name}: {protocol}" + ("" if board.complete else " (unfinished)")
 
 

@@ -14,7 +14,7 @@ from typing import Any
 from find_hf.data import Catalog, generator_name, printable
 from find_hf.errors import UsageError
 from find_hf.scoring import Detector
-from find_hf.storage import StoredModel, resolve_model
+from find_hf.storage import RELEASED, StoredModel, find_release, resolve_model
 from find_hf.training import Hardware, without_folders
 
 from .functions import is_function, loaded_function, split_function
@@ -42,6 +42,8 @@ class DetectorOptions:
             _zoo_options(self.model)
         elif is_function(self.model):
             split_function(self.model)
+        elif self.model.startswith(RELEASED):
+            find_release(self.model.removeprefix(RELEASED))
         elif Path(self.model).expanduser().exists():
             resolve_model(self.model)
 

@@ -34,7 +34,8 @@ class ImageScore(BaseModel):
 class Columns(NamedTuple):
     """A result's rows as arrays. An unscored image has the score NaN, and unknown text is empty.
 
-    `contents` tell the images apart: by their hashes, or where none were stored, by their names.
+    `contents` tell the images apart: by their hashes, or where none were stored, by their names. `draws` decide how
+    they are resampled. Version 1 always uses the names for that, since it gets hashes only from other results.
     """
 
     labels: np.ndarray
@@ -43,6 +44,7 @@ class Columns(NamedTuple):
     ids: np.ndarray
     contents: np.ndarray
     kinds: np.ndarray
+    draws: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,9 @@ class Result:
         shared = table["shared"].fill_null(False).to_numpy()
         if not all(contents):
             contents = np.where(shared, ids, self.header.subset_id + ids)
-        return Columns(table["label"].to_numpy().astype(int), table["score"].to_numpy(), shared, ids, contents, kinds)
+        labels, scores = table["label"].to_numpy().astype(int), table["score"].to_numpy()
+        draws = self.header.listing + ids if self.header.format_version == 1 else contents
+        return Columns(labels, scores, shared, ids, contents, kinds, draws)
 
     def is_whole(self) -> bool:
         try:

@@ -15,8 +15,18 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from find_hf.backbones import WEIGHT_FILES
 from find_hf.hub import NOT_FETCHED, cached_revisions
+from find_hf.methods import get_method
 from find_hf.recipes import timm_name
-from find_hf.storage import CONFIG_FILE, HEAD_FILE, MODEL_FILES, read_config, resolve_model
+from find_hf.storage import (
+    CONFIG_FILE,
+    HEAD_FILE,
+    MODEL_FILES,
+    RELEASED,
+    find_release,
+    folder_of,
+    read_config,
+    resolve_model,
+)
 
 # Operations for one image, as `find-bench speed` counts them in benchmark/results/speed/table2.json.
 VIT_OPERATIONS = 35.1e9
@@ -25,7 +35,10 @@ RECONSTRUCTION_OPERATIONS = {"steps": 8107e9 / 20, "noises": 1005e9 / 4}
 
 
 class Download(NamedTuple):
-    """Files of a Hub repository, which is named `OWNER/NAME[@REVISION]`. With `first`, only the first that it has."""
+    """Files of a Hub repository, which is named `OWNER/NAME[@REVISION]`. With `first`, only the first that it has.
+
+    Without `patterns`, it stands for an author's release that has not been fetched yet.
+    """
 
     repo: str
     patterns: tuple[str, ...]
@@ -35,6 +48,11 @@ class Download(NamedTuple):
 def finished_model(model: str) -> tuple[dict[str, Any], list[Download]]:
     """Its configuration, or none if that is out of reach, and what loading it fetches."""
     config, downloads, is_head = {}, [], False
+    if model.startswith(RELEASED):
+        method, release = find_release(model.removeprefix(RELEASED))
+        if not folder_of(release).is_dir():
+            settings = get_method(method).options().model_dump() | {"pretrained": release.lacks_backbone}
+            return settings, [Download(release.repo, ()), *training_downloads(settings, ())]
     if _is_on_hub(model):
         repo, _, revision = model.partition("@")
         downloads.append(Download(model, MODEL_FILES))
@@ -63,6 +81,8 @@ def training_downloads(settings: Mapping[str, Any], twins: Sequence[str]) -> Ite
 
 def missing_bytes(download: Download) -> int | None:
     """What the cache lacks of it. None if it is not cached and the Hub does not say."""
+    if not download.patterns:
+        return None
     try:
         sizes = _sizes(download)
     except NOT_FETCHED:

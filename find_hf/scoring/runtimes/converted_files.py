@@ -29,7 +29,7 @@ def converted_files(model: StoredModel, int8: bool) -> dict[str, Path]:
 def _cached(model: StoredModel, int8: bool) -> Path:
     from ...storage.cache import entry_for, filling, is_intact
 
-    entry = entry_for("compiled", model, SOURCES, int8, ov.__version__)
+    entry = entry_for("compiled", model.sha256, SOURCES, int8, ov.__version__)
     if is_intact(entry):
         return entry
     from .conversion import convert

@@ -2,7 +2,7 @@ for (const heading of document.querySelectorAll("thead th")) {
   heading.addEventListener("click", () => {
     const table = heading.closest("table"), numeric = heading.classList.contains("number");
     const previous = heading.getAttribute("aria-sort");
-    const sign = (previous ? previous === "ascending" : numeric) ? -1 : 1;
+    const sign = previous ? (previous === "ascending" ? -1 : 1) : Number(heading.dataset.first);
     for (const other of table.querySelectorAll("th")) other.removeAttribute("aria-sort");
     heading.setAttribute("aria-sort", sign > 0 ? "ascending" : "descending");
     const rows = [...table.tBodies[0].rows].sort((first, second) => {
@@ -25,3 +25,6 @@ for (const button of document.querySelectorAll(".legend button")) {
     }
   });
 }
+
+// The narrower of A4 and Letter has 960 px across. A table's width on the screen is more than it needs in print.
+for (const table of document.querySelectorAll("table")) table.style.setProperty("--fit", Math.min(1, 960 / table.offsetWidth));
