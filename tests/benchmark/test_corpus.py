@@ -88,7 +88,7 @@ def test_a_file_changed_on_disk_is_reported_and_neither_listed_nor_replaced(rebu
 def test_splits_are_fetched_alone_and_add_up(rebuild, hub, folder):
     assert rebuild("--split", "test").code == 0 and listed(folder) == [SECOND] and len(hub.requests) == 1
     assert rebuild("--split", "train").code == 0 and (folder / "labels.csv").read_text() == LABELS
-    assert rebuild("--split", "val").code == 2
+    assert rebuild("--split", "dev").code == 2
 
 
 @pytest.mark.parametrize("text", ["path,label\ncat.jpg,real\n", LABELS + "mine/cat.jpg,real,,train,me,phone\n"])

@@ -84,7 +84,7 @@ def test_a_track_waits_its_turn_for_a_very_large_image(tiny_model, monkeypatch):
 def no_tables(monkeypatch):
     monkeypatch.setenv("HF_TOKEN", TOKEN)
     monkeypatch.setattr(staging, "measure", list)
-    monkeypatch.setattr(staging, "render", lambda cells, _: str(len(cells)))
+    monkeypatch.setattr(staging, "render", lambda cells, *_: str(len(cells)))
 
 
 def published(hub, folder):

@@ -144,7 +144,7 @@ def test_csv_keeps_its_columns(tmp_path, table):
         "detector,kind,recipe,train_subset,train_track,seed,test_subset,track,leaky,"
         + "".join(f"{name},{name}_low,{name}_high," for name in metrics.split())
         + "real,generated,unscored,data,data_revision,official,max_test_samples,precision,hardware,"
-        "reconstruction_model,weights_sha256"
+        "reconstruction_model,weights_sha256,test_part,caught,caught_low,caught_high,flagged,flagged_low,flagged_high"
     )
 
 
@@ -152,7 +152,10 @@ def test_the_page_says_how_to_join_its_board(tmp_path, table):
     for track in ("raw", "resaved"):
         store(tmp_path, "a", 15, track=track, test_part=400)
     commands = re.findall(r"find-bench (run|import) .*?(--test-part[^<\n]*)", table("html"))
-    assert commands == [("run", "--test-part 400 --track raw resaved")] * 2 + [("import", "--test-part 400")]
+    assert commands == [
+        ("run", "--test-part=400 --track=raw --track=resaved --trained-on=TRAINING_DATA"),
+        ("import", "--test-part=400 --track=raw --trained-on=TRAINING_DATA"),
+    ]
 
 
 @pytest.fixture

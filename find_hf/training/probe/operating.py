@@ -35,7 +35,9 @@ def settle(
         rate = settings.false_alarms
         rates = {Form.AS_FOUND: rate, Form.RESAVED: 2 * rate, Form.RECOMPRESSED: 2 * rate, Form.GRAINY: 4 * rate}
         kinds = [(margins[(labels == REAL) & (forms == form)], rate) for form, rate in rates.items()]
-        kinds.append((margins[(labels == REAL) & distorted], 1.5 * rate))
+        damaged = margins[(labels == REAL) & distorted]
+        if len(damaged) >= photographs_needed(1.5 * rate):  # Among fewer, the one worst ruined would set the point.
+            kinds.append((damaged, 1.5 * rate))
         return max([0, *(operating_point(kind, rate) for kind, rate in kinds if len(kind))])
 
     full = held_out[:, -1].numpy()
