@@ -1,36 +1,42 @@
 #!/usr/bin/env bash
-# The headline leaderboard, the cost of each precision, and the test of the noised copies.
-# Run it from the repository's root. RIVALS holds univfd/, rine/ and ferretnet/, as `find-hf convert` writes them.
+# The shipped detectors' boards, the cost of each precision, and the test of the noised copies.
+# Run it from the repository's root. TEST and VAL hold the corpus's splits, each fetched alone with --split.
 set -euo pipefail
-runs=${RUNS:-runs} rivals=${RIVALS:-models}
-run() { find-bench run --data "${CORPUS:-data/corpus}/labels.csv" --output "$runs/$1" "${@:2}"; }
+runs=${RUNS:-runs} test=${TEST:-data/test/corpus} val=${VAL:-data/val/corpus}
+run() { find-bench run --output "$runs/$1" --data "${@:2}"; }
 pack() { find-bench pack "$runs/$1" --output "benchmark/results/$1.parquet"; }
 
 corpus() {
-    run corpus --track raw matched resaved --precision bf16 --model default
+    run corpus "$test/labels.csv" --track raw distorted --precision fp32 --model default fast
     pack corpus
+    python benchmark/results/figures.py
+}
+ours() { # Beside the rivals, whose scores `rivals` adds.
+    run rivals "$val/labels.csv" --track raw matched resaved --test-part 240 --precision fp32 --model default fast
+    pack rivals
 }
 rivals() {
-    run rivals --track raw matched resaved --precision bf16 --test-part 240 \
-        --model default "$rivals"/{univfd,rine,ferretnet} --name default UnivFD RINE FerretNet
+    run rivals "$val/labels.csv" --track raw matched resaved --test-part 240 --precision bf16 \
+        --model released:{univfd,rine-2,ferretnet-s} --name UnivFD RINE FerretNet
     pack rivals
 }
 older() {
-    find-bench run --data "${SAMPLE:-data}/sample" --output "$runs/older" --track raw jpeg96 resaved grain10 \
-        --precision bf16 --model default
+    run older "${SAMPLE:-data}/sample" --track raw resaved --precision fp32 --model default fast
     pack older
 }
 precision() {
-    for precision in fp32 int8; do run precision --track raw --precision $precision --model default; done
+    for precision in fp32 bf16 int8; do
+        run precision "$val/labels.csv" --track raw --precision $precision --model default
+    done
     pack precision
 }
 noise() {
     for seed in ${SEEDS:-0}; do
         for kinds in '["real"]' '[]'; do
-            run noise --method find --recipe quick --protocol pooled --max-samples 2224 --epochs 1 --seed "$seed" \
+            run noise "${CORPUS:-data/corpus}/labels.csv" --method find --recipe quick --protocol pooled --max-samples 2224 --epochs 1 --seed "$seed" \
                 --set "noise.kinds=$kinds" --train-track matched --track matched --test-part 400
         done
     done
     pack noise
 }
-for experiment in ${@:-corpus rivals older precision noise}; do $experiment; done
+for experiment in ${@:-corpus ours rivals older precision noise}; do $experiment; done

@@ -19,6 +19,8 @@ class ProbeSettings(Settings):
     recompress: bool = False
     distorted: NonNegativeFloat = 0
     withheld_distortions: tuple[str, ...] = ()
+    grainy_share: Share = 0.05
+    grainy_weight: NonNegativeFloat = 1.0
     twin_repeats: PositiveInt = 4
     margin: Annotated[int, Field(ge=0, multiple_of=8)] = 32
     twins: tuple[str, ...] = ()

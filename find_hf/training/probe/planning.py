@@ -19,8 +19,8 @@ from ...seeding import derive_seed
 
 MAIN_PHOTOS = "photographs"
 _MOST_REPEATS = 3
-# Shares of the images that are drawn from three times. Such copies teach little, and cost as much as any example.
-_GRAINY_SHARE, _NOISED_SHARE = 0.15, 0.15
+# The chance for each draw. Such copies teach little, and cost as much as any example.
+_NOISED_SHARE = 0.05
 
 
 class Form(IntEnum):
@@ -88,9 +88,9 @@ def plan(label: int, draws: float, recipe: ProbeRecipe, with_twins: bool, seed: 
     examples = [*map(Example, usual), *(Example(Form.DEGRADED, number) for number in range(count))][:count]
     distorted = math.floor(recipe.probe.distorted + chance("distorted"))
     examples += [Example(Form.DISTORTED, number) for number in range(distorted)]
-    if chance("grainy") < _GRAINY_SHARE * draws / 3:
+    if chance("grainy") < recipe.probe.grainy_share * draws:
         examples.append(Example(Form.GRAINY))
-    if chance("noised") < _NOISED_SHARE * draws / 3 and ("real" if label == REAL else "fake") in recipe.noise.kinds:
+    if chance("noised") < _NOISED_SHARE * draws and ("real" if label == REAL else "fake") in recipe.noise.kinds:
         examples.append(Example(Form.NOISED))
     if with_twins and label == REAL and chance("twin") < recipe.probe.twin_share * draws:
         forms = (Form.TWIN, Form.ORIGINAL) if chance("whole") < 0.5 else (Form.CROP_TWIN, Form.CROP_ORIGINAL)

@@ -16,8 +16,8 @@ def example_weights(features: Features, settings: ProbeSettings, chosen: np.ndar
     sources = list(zip(features.labels, features.sources, strict=True))
     sizes = Counter(sources)
     # A small source's images have been degraded more often, but have no more everyday forms than any other.
-    everyday = np.isin(form, EVERYDAY)
-    counts = np.bincount(image, everyday, len(sources)).clip(1)
+    everyday = np.isin(form, EVERYDAY) * np.where(form == Form.GRAINY, settings.grainy_weight, 1)
+    counts = np.bincount(image, np.isin(form, EVERYDAY), len(sources)).clip(1)
     per_image = 1 / np.sqrt([sizes[key] for key in sources])[image]
     everyday = everyday * per_image / counts[image]
     distorted = np.zeros(len(form))
