@@ -54,9 +54,9 @@ def test_the_model_card_is_current(printed, tmp_path):
     def files(root):
         return {path.relative_to(root): path.read_text(encoding="utf-8") for path in root.rglob("*") if path.is_file()}
 
-    (call,) = commands("docs/results.md", "card")
-    printed([[*call, "--output", tmp_path]])
-    assert files(tmp_path) == files(ROOT / "model_cards/default")
+    for call in commands("docs/results.md", "card"):
+        printed([[*call, "--output", tmp_path / call[call.index("--model") + 1]]])
+    assert files(tmp_path) == files(ROOT / "model_cards")
 
 
 def test_the_cards_thresholds_lie_on_the_roc_curve():
@@ -69,9 +69,12 @@ def test_the_cards_thresholds_lie_on_the_roc_curve():
         assert f"| {rate}% | {100 * caught[flagged <= rate / 100].max():.1f} [" in card
 
 
-def test_the_readmes_figures_are_the_cards():
-    estimates = re.findall(r"\d+\.\d \[[\d., ]+\]", text_of("README.md"))
-    assert len(estimates) == 6 and all(estimate in text_of("model_cards/default/README.md") for estimate in estimates)
+@pytest.mark.parametrize(("column", "name"), [(1, "default"), (2, "fast")])
+def test_the_readmes_figures_are_the_cards(column, name):
+    cells = [row.strip("| ").split(" | ")[column] for row in figures(text_of("README.md"))]
+    estimates, (speed,) = ([cell for cell in cells if ("[" in cell) == wanted] for wanted in (True, False))
+    assert len(estimates) == 8 and all(f"| {cell} |" in text_of(f"model_cards/{name}/README.md") for cell in estimates)
+    assert re.search(rf"^\| {name}, openvino fp32 \|.*\] \| {speed} \|", text_of("docs/speed.md"), re.MULTILINE)
 
 
 def test_links_lead_somewhere():
@@ -89,19 +92,9 @@ def test_links_lead_somewhere():
 def test_each_row_of_speed_is_a_stored_measurement(printed):
     lines = [line for path in (ROOT / "benchmark/results/speed").iterdir() for line in path.read_text().splitlines()]
     output = markdown_tables([table for line in lines for table in speed_tables(json.loads(line))])
-    output += printed(commands("docs/speed.md", "table|agreement")) + accuracy_against_speed(printed)
+    output += printed(commands("docs/speed.md", "table|agreement"))
     rows = figures(re.split(r"\n#+ Published", text_of("docs/speed.md"))[0] + text_of("docs/service.md"))
     assert len(rows) > 5 and [row for row in rows if row not in output] == []
-
-
-def accuracy_against_speed(printed):
-    def cells(text):
-        return [row.strip("| ").split(" | ") for row in figures(text)]
-
-    record = json.loads((ROOT / "benchmark/results/speed/rivals.json").read_text())
-    rates = {row[0].partition(",")[0]: row[2:4] for row in cells(markdown_tables(list(speed_tables(record))))}
-    scored = cells(printed([["table", "benchmark/results/rivals.parquet", "--table=summary"]]))
-    return "".join(f"| {' | '.join([row[0], row[1], row[7], *rates.get(row[0].lower(), [])])} |\n" for row in scored)
 
 
 def test_the_slurm_recipe_moves_the_caches_and_keeps_the_login(tmp_path):

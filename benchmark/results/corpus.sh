@@ -30,10 +30,11 @@ precision() {
     done
     pack precision
 }
-noise() {
+noise() { # TRAIN_VAL holds those two splits, and not `test`.
     for seed in ${SEEDS:-0}; do
         for kinds in '["real"]' '[]'; do
-            run noise "${CORPUS:-data/corpus}/labels.csv" --method find --recipe quick --protocol pooled --max-samples 2224 --epochs 1 --seed "$seed" \
+            run noise "${TRAIN_VAL:-data/train-val/corpus}/labels.csv" \
+                --method find --recipe quick --protocol pooled --max-samples 2224 --epochs 1 --seed "$seed" \
                 --set "noise.kinds=$kinds" --train-track matched --track matched --test-part 400
         done
     done

@@ -1,7 +1,7 @@
-"""Measures the default detector on grids, animations and clips, and prints the table in default-notes.md.
+"""Measures the default detector on grids, animations and clips, and prints the table in docs/parts.md.
 
-find-bench corpus CORPUS --split test && find-bench corpus CORPUS --split test --clips
-python benchmark/results/parts.py CORPUS   # adds to parts.csv the files that it lacks
+find-bench corpus CORPUS --split val && find-bench corpus CORPUS --split test --clips
+python benchmark/results/parts.py CORPUS   # adds to parts.csv the files that it lacks; delete it for a new model
 python benchmark/results/parts.py          # only prints
 """
 
@@ -74,7 +74,7 @@ def files(corpus: Path) -> Iterator[tuple[str, str, str, Callable[[], object]]]:
         if row["split"] == "test":
             yield "clip", row["label"], Path(row["path"]).stem, (corpus / row["path"]).read_bytes
     rng, squares = random.Random(0), {}
-    rows = [row for row in read(corpus / "labels.csv") if row["split"] == "test"]
+    rows = [row for row in read(corpus / "labels.csv") if row["split"] == "val"]
     real, generated = (
         rng.sample([row["path"] for row in rows if row["label"] == label], count)
         for label, count in (("real", REAL_PICTURES), ("generated", FILES))

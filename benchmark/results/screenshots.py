@@ -1,6 +1,6 @@
 """Prints how well pictures are found in pages and grids, and how often an ordinary image is cut up.
 
-python benchmark/results/screenshots.py CORPUS [--split test] [--model default]
+python benchmark/results/screenshots.py CORPUS [--split val] [--model default]
 
 Only --model needs a detector. It adds how often a picture in a drawn screenshot gets the verdict that it gets alone.
 """
@@ -78,7 +78,7 @@ def all_found(image: Image.Image, wanted: list[Region], scale: float) -> bool:
 
 parser = argparse.ArgumentParser()
 parser.add_argument("corpus", type=Path)
-parser.add_argument("--split", default="test")
+parser.add_argument("--split", default="val")
 parser.add_argument("--model")
 options, rng, kinds = parser.parse_args(), random.Random(0), defaultdict(list)
 with (options.corpus / "labels.csv").open(encoding="utf-8") as file:

@@ -10,7 +10,7 @@ import pandas as pd
 
 TEST_PUBLISHER = "radically-straightforward"
 listed, corpus, output = (Path(path).resolve() for path in sys.argv[1:])
-training, test = pd.read_csv(listed), pd.read_csv(corpus / "labels.csv").query("split == 'test'")
+training, test = pd.read_csv(listed), pd.read_csv(corpus / "labels.csv").query("split == 'val'")
 is_new, is_tested = training.generator == "stylegan", training.group == TEST_PUBLISHER
 
 fifty = training[is_new & ~is_tested].sample(50, random_state=0)
@@ -20,7 +20,7 @@ fifty.to_csv(output / "fifty.csv", index=False)
 test["path"] = [corpus / path for path in test.path]
 test["generator"] = test.label.map({"generated": "all others"})
 same = training[is_new & ~is_tested].drop(fifty.index).assign(generator="stylegan from the same publishers")
-another = training[is_tested].sample(100, random_state=0).assign(generator="stylegan from another publisher")
+another = training[is_tested].assign(generator="stylegan from another publisher")
 pd.concat([test.sample(400, random_state=0), same, another]).assign(split="test").to_csv(
     output / "test.csv", index=False
 )

@@ -188,9 +188,9 @@ def test_an_image_does_not_import_the_video_decoder():
     assert python("-c", "import sys, find_hf.scoring.processes; print('av' in sys.modules)").stdout == "False\n"
 
 
-def test_the_cards_table_is_that_of_the_stored_results():
+def test_the_docs_table_is_that_of_the_stored_results():
     script = runpy.run_path(str(ROOT / "benchmark/results/parts.py"))
-    assert script["table"]() in (ROOT / "model_cards/default/README.md").read_text()
+    assert script["table"]() in (ROOT / "docs/parts.md").read_text()
     clips = script["read"](ROOT / "benchmark/find_benchmark/corpus/clips.csv")
     scored = [row["name"] for row in script["read"](script["RESULTS"]) if row["kind"] == "clip"]
     assert scored == [row["sha256"][:16] for row in clips if row["split"] == "test"]

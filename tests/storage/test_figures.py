@@ -38,8 +38,9 @@ def test_the_shipped_figures_are_the_stored_scores(name):
     assert f"missed {found.missed} of {found.generated}" in card and f"flagged {found.flagged} of {found.real}" in card
 
 
-def test_the_readme_quotes_the_same_test():
-    found, readme = figures_of("default"), (ROOT / "README.md").read_text(encoding="utf-8")
+@pytest.mark.parametrize("name", shipped_names())
+def test_the_readme_quotes_the_same_test(name):
+    found, readme = figures_of(name), (ROOT / "README.md").read_text(encoding="utf-8")
     assert f"| {100 - 100 * found.missed / found.generated:.1f} [" in readme
     assert f"| {100 * found.flagged / found.real:.1f} [" in readme
 
