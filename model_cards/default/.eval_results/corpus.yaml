@@ -1,60 +1,40 @@
 - dataset:
     id: corpus
     task_id: finished_raw_balanced_accuracy
-  value: 93.4
+  value: 89.52
   notes: corpus, raw (not official GenImage)
 - dataset:
     id: corpus
     task_id: finished_raw_real_accuracy
-  value: 97.4
+  value: 97.62
   notes: corpus, raw (not official GenImage)
 - dataset:
     id: corpus
     task_id: finished_raw_generated_accuracy
-  value: 89.4
+  value: 81.42
   notes: corpus, raw (not official GenImage)
 - dataset:
     id: corpus
     task_id: finished_raw_auc
-  value: 98.7
+  value: 98.08
   notes: corpus, raw (not official GenImage)
 - dataset:
     id: corpus
-    task_id: finished_matched_balanced_accuracy
-  value: 82.73
-  notes: corpus, matched (not official GenImage)
+    task_id: finished_distorted_balanced_accuracy
+  value: 78.62
+  notes: corpus, distorted (not official GenImage)
 - dataset:
     id: corpus
-    task_id: finished_matched_real_accuracy
-  value: 92.05
-  notes: corpus, matched (not official GenImage)
+    task_id: finished_distorted_real_accuracy
+  value: 96.17
+  notes: corpus, distorted (not official GenImage)
 - dataset:
     id: corpus
-    task_id: finished_matched_generated_accuracy
-  value: 73.41
-  notes: corpus, matched (not official GenImage)
+    task_id: finished_distorted_generated_accuracy
+  value: 61.06
+  notes: corpus, distorted (not official GenImage)
 - dataset:
     id: corpus
-    task_id: finished_matched_auc
-  value: 92.27
-  notes: corpus, matched (not official GenImage)
-- dataset:
-    id: corpus
-    task_id: finished_resaved_balanced_accuracy
-  value: 92.33
-  notes: corpus, resaved (not official GenImage)
-- dataset:
-    id: corpus
-    task_id: finished_resaved_real_accuracy
-  value: 96.58
-  notes: corpus, resaved (not official GenImage)
-- dataset:
-    id: corpus
-    task_id: finished_resaved_generated_accuracy
-  value: 88.09
-  notes: corpus, resaved (not official GenImage)
-- dataset:
-    id: corpus
-    task_id: finished_resaved_auc
-  value: 97.49
-  notes: corpus, resaved (not official GenImage)
+    task_id: finished_distorted_auc
+  value: 91.92
+  notes: corpus, distorted (not official GenImage)
