@@ -124,7 +124,7 @@ def test_blank_frames_say_nothing():
     assert assess(video([red] * 3)).reason.startswith("too flat")
 
 
-@pytest.mark.parametrize("track", ["raw", "jpeg", "resaved"])
+@pytest.mark.parametrize("track", ["raw", "resaved", "distorted"])
 def test_held_out_real_pictures_are_flagged_no_more_often_together_than_alone(track):
     rows = json.loads((ROOT / "benchmark/results/leave-out.json").read_text())["rows"]
     wanted = ("whole recipe", track, 0)
