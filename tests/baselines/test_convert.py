@@ -199,7 +199,7 @@ def ferretnet_with(**changes):
         (lambda: b"version https://git-lfs.github.com/spec/v1\n", ["npr"], "LFS pointer"),
         (lambda: b"PK\x03\x04 cut short", ["npr"], "cut short"),
         (lambda: [1, 2], ["npr"], "no state dict"),
-        (authors.univfd, ["spec"], "These have one: cnnspot, dire, fatformer, ferretnet, npr, rine, univfd"),
+        (authors.univfd, ["spec"], "These have one: cnnspot, commfor, dire, fatformer, ferretnet, npr, rine, univfd"),
         (authors.univfd, ["rine"], "not of this method"),
         (authors.univfd, ["fatformer"], "not of this method"),
         (authors.ferretnet, ["npr"], "missing"),
