@@ -8,11 +8,9 @@ from pathlib import Path
 from typing import Any
 
 import timm
-import torch
 from huggingface_hub import hf_hub_download
 from huggingface_hub.errors import LocalEntryNotFoundError
 from PIL import Image
-from safetensors import safe_open
 from timm.data import resolve_model_data_config
 from timm.models import parse_model_name
 from timm.models._hub import load_model_config_from_hf, load_model_config_from_path
@@ -122,10 +120,10 @@ def create_backbone(
 ) -> nn.Module:
     overlay = dict(timm_config or {})
     if weights is not None:
-        overlay |= {"state_dict": _read_image_tower(weights), "source": None, "custom_load": False}
+        overlay |= {"file": str(weights), "source": None, "custom_load": False}
     args = {"num_classes": 0, **args}
     network = timm.create_model(name, pretrained=bool(weights), pretrained_cfg_overlay=overlay, **args)
-    network.pretrained_cfg.pop("state_dict", None)
+    network.pretrained_cfg.pop("file", None)
     return network
 
 
@@ -193,9 +191,3 @@ def _with_source(path: Path, repo: str) -> tuple[Path, dict[str, str]]:
 def _cached_weights(repo: str) -> Path | None:
     paths = (revision.snapshot_path / file for revision in cached_revisions(repo) for file in WEIGHT_FILES)
     return next(filter(Path.is_file, paths), None)
-
-
-def _read_image_tower(path: Path) -> dict[str, torch.Tensor]:
-    with safe_open(path, "pt") as file:
-        names = list(file.keys())
-        return {name: file.get_tensor(name) for name in [n for n in names if n.startswith("visual.")] or names}

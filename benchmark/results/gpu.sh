@@ -16,7 +16,7 @@ trap 'rm -f "$record"' EXIT
 
 within() { timeout --kill-after 3 "$@"; }
 speed() {
-    within "$1" find-bench speed --output "$record" --device cuda --seconds 1 --process-repeats 0 "${@:2}" &&
+    within "$1" find-bench speed --output "$record" --device cuda --seconds 1 "${@:2}" &&
         cat "$record" >>"$output"
 }
 detector=(--recipe robust --no-pretrained)
@@ -29,7 +29,8 @@ paper() { speed 50 --recipe paper --no-pretrained --batch-size 512; }
 paper_compiled() { speed 80 --recipe paper --no-pretrained --batch-size 512 --compile; }
 training() { speed 60 --of training --no-pretrained; }
 training_compiled() { speed 110 --of training --no-pretrained --compile --channels-last; }
-# Only on request, since it would not fit in the ten minutes.
+# Only on request, since they would not fit in the ten minutes.
+interfaces() { speed 300 --of interfaces --model fast default large --images "$TESTED" --count 1000 --repeats 1; }
 table2() { speed 400 --method find dire lare2 --no-pretrained --batch-size 96 --repeats 2; }
 
 failed=()

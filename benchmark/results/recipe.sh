@@ -7,6 +7,10 @@ recipe_of() {
     case $1 in
     default) settings+=(batch_size=4 "model.cascade.exits=[6,9]" probe.exit_changes=0.003) ;;
     fast) settings+=(model.backbone=clip-vit-b32 "model.cascade.crop_blocks=[4,5,6,7,8,9]" probe.exit_changes=0.012) ;;
+    large)
+        settings+=(model.backbone=clip-vit-l14 batch_size=2 "model.cascade.whole_blocks=[$(seq -s, 10 18)]")
+        settings+=("model.cascade.crop_blocks=[4,5,6,7]" "model.cascade.exits=[12,15]" probe.exit_changes=0.003)
+        ;;
     *) return 1 ;;
     esac
     recipe=("${settings[@]/#/--set=}" --precision=fp32)

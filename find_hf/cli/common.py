@@ -31,7 +31,7 @@ Precision = Annotated[
     typer.Option(help="auto is the fastest that changes almost no verdict. fp32 is exact. int8 is for a CPU."),
 ]
 Runtime = Annotated[Literal["auto", "torch", "openvino"], typer.Option(help="auto is OpenVINO for FIND on a CPU.")]
-Model = Annotated[str, typer.Option(help="A folder, a Hub id, default or fast.")]
+Model = Annotated[str, typer.Option(help="A folder, a Hub id, default, fast or large.")]
 BatchSize = Annotated[int | None, typer.Option(min=1, help="Images scored at once.")]
 GeneratedLabel = Annotated[
     str | None, typer.Option(help="The model's labels for generated, as sd or sd,flux, if their names do not say.")

@@ -11,7 +11,7 @@ from . import common
 
 
 def export(
-    model: Annotated[str, typer.Argument(help="A folder, a Hub id, default or fast.")],
+    model: Annotated[str, typer.Argument(help="A folder, a Hub id, default, fast or large.")],
     output: Annotated[Path, typer.Option(help="The folder to write.")],
     format: Annotated[
         Literal["transformers", "head", "onnx", "openvino", "service", "space"],

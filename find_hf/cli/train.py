@@ -27,7 +27,8 @@ def train(
         ),
     ] = None,
     start_from: Annotated[
-        str | None, typer.Option("--from", help="Go on from a finished model: a folder, a Hub id, default or fast.")
+        str | None,
+        typer.Option("--from", help="Go on from a finished model: a folder, a Hub id, default, fast or large."),
     ] = None,
     epochs: common.Epochs = None,
     max_samples: common.MaxSamples = None,

@@ -68,22 +68,28 @@ class Cascade:
     def crop_features(self, vit: Any, crop: torch.Tensor) -> torch.Tensor:
         return _read(vit, crop, self.crop_blocks)
 
+    def step(
+        self, vit: Any, head: Any, stage: int, tokens: torch.Tensor, found: list[torch.Tensor], crop: torch.Tensor
+    ) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+        """A stage's margin, with the tokens and the features that the next one starts from."""
+        stops = [0, *self.exits, self.whole_blocks[-1]]
+        if stops[stage] < stops[stage + 1]:
+            tokens, new = summaries(vit, tokens, self.whole_blocks, stops[stage], stops[stage + 1])
+            found = found + new
+        features = torch.cat([*found, self.crop_features(vit, crop)] if stage == len(self.exits) else found, dim=1)
+        return head.margin(stage, features), tokens, features
+
     def run(self, vit: Any, head: Any, pixel_values: torch.Tensor, floor: torch.Tensor | float = 0.0) -> Decided:
         """The logits. Each stage runs only on the images whose doubt is above `floor`."""
-        (whole, crop), stops = _two_views(pixel_values), [0, *self.exits, self.whole_blocks[-1]]
+        whole, crop = _two_views(pixel_values)
 
         def decide(stage: int, tokens: torch.Tensor, found: list[torch.Tensor], crop: torch.Tensor) -> Decided:
-            if stops[stage] < stops[stage + 1]:
-                tokens, new = summaries(vit, tokens, self.whole_blocks, stops[stage], stops[stage + 1])
-                found = found + new
+            margin, tokens, features = self.step(vit, head, stage, tokens, found, crop)
             if stage == len(self.exits):
-                margin = head.margin(stage, torch.cat([*found, self.crop_features(vit, crop)], dim=1))
                 return margin, torch.zeros_like(margin)
-            features = torch.cat(found, dim=1)
-            margin = head.margin(stage, features)
             share = doubt(margin, head.bounds[stage])
             rows, stopped = (share > floor).nonzero()[:, 0], torch.ones_like(margin)
-            if not torch.jit.is_tracing() and not len(rows):
+            if not (torch.jit.is_tracing() or torch.compiler.is_exporting()) and not len(rows):
                 return margin, stopped
             later, stopped_later = decide(stage + 1, tokens[rows], [features[rows]], crop[rows])
             return margin + share * (margin.scatter(0, rows, later) - margin), stopped.scatter(0, rows, stopped_later)

@@ -34,7 +34,7 @@ class Head(nn.Module):
         self.register_buffer("std", torch.empty(widths[-1]))
 
     def standardise(self, features: torch.Tensor, width: int | None = None) -> torch.Tensor:
-        return (features.float() - self.mean[:width]) / self.std[:width]
+        return (features.float() - self.mean[:width].float()) / self.std[:width].float()
 
     def reset(self) -> None:
         """Give every tensor that was not loaded its first value."""

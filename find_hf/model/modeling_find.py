@@ -1,6 +1,7 @@
 """FIND's models. This file is copied into saved models, so it imports only its siblings."""
 
-from collections.abc import Iterable, Iterator
+import importlib
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import timm
@@ -48,9 +49,10 @@ class FindPreTrainedModel(RecordsFollowWeights, PreTrainedModel):
             backbone.prune_intermediate_layers([max(blocks) - 1], prune_norm=True)
 
     @classmethod
-    def from_pretrained(cls, *args: Any, **kwargs: Any) -> Any:
+    def from_pretrained(cls, *args: Any, runtime: str | None = None, **kwargs: Any) -> Any:
+        """With `runtime="auto"`, which needs find-hf, a classifier scores as fast as `find-hf detect` does."""
         try:
-            return super().from_pretrained(*args, **kwargs)
+            loaded = super().from_pretrained(*args, **kwargs)
         except OSError as error:
             if "model.safetensors" not in str(error):
                 raise
@@ -58,6 +60,10 @@ class FindPreTrainedModel(RecordsFollowWeights, PreTrainedModel):
                 f"{error} If it holds a head without its backbone (head.safetensors), pass find_hf.pretrained(MODEL) "
                 "in its place, or write the whole model with: find-hf export MODEL --output FOLDER"
             ) from None
+        if runtime:
+            model = loaded[0] if isinstance(loaded, tuple) else loaded
+            importlib.import_module("find_hf.scoring.shortcut").add_shortcut(model, runtime)
+        return loaded
 
     def _init_weights(self, module: nn.Module) -> None:
         """Only the head: timm has initialised or loaded the backbone already."""
@@ -143,6 +149,8 @@ class FindForImageClassification(FindPreTrainedModel):
     """A binary classifier; what makes it FIND is its training with `NoiseAugmentingCollator`."""
 
     accepts_loss_kwargs = True
+    # A faster way to the logits, which gives None where it does not apply.
+    shortcut: Callable[[Any, torch.Tensor], torch.Tensor | None] | None = None
 
     def __init__(self, config: FindConfig, backbone: Any = None) -> None:
         super().__init__(config, backbone)
@@ -158,8 +166,11 @@ class FindForImageClassification(FindPreTrainedModel):
         self.post_init()
 
     def logits(self, pixel_values: torch.Tensor) -> torch.Tensor:
+        if self.shortcut and (logits := self.shortcut(self, pixel_values)) is not None:
+            return logits
         # Training needs a gradient for every weight, and a compiler needs fixed shapes.
-        if self.cascade and not (self.training or torch.compiler.is_compiling()):
+        compiling = torch.compiler.is_compiling() and not torch.compiler.is_exporting()
+        if self.cascade and not (self.training or compiling):
             return self.cascade.run(self.backbone, self.head, pixel_values)[0]
         return self.head(self.features(pixel_values))
 

@@ -36,7 +36,7 @@ def to_rgb(image: Image.Image) -> Image.Image:
     if image.mode in ("L", "CMYK") and _PROFILE in info:
         info = {_STORED: (info[_PROFILE], image.copy() if turn is None else image.transpose(turn))}
     image = image.convert("RGB")
-    if alpha is not None:
+    if alpha is not None and alpha.getextrema()[0] != 255:
         image = Image.composite(image, Image.new("RGB", image.size, "white"), alpha)
     if turn is not None:
         image = image.transpose(turn)

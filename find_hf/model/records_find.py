@@ -41,13 +41,13 @@ def tie_records(model: Any, state_dict: Mapping[str, torch.Tensor] | None = None
 
 def records_of(config: Mapping[str, Any], tensors: Iterable[torch.Tensor]) -> dict[str, Any]:
     """The records that hold for these weights, None in place of the others, and the ties."""
-    weights, ties = _weights_digest(tensors), config.get(TIES) or {}
+    weights, ties = weights_digest(tensors), config.get(TIES) or {}
     kept = {name: config.get(name) for name in RECORDS}
     kept = {name: record if ties.get(_digest(record), weights) == weights else None for name, record in kept.items()}
     return kept | {TIES: {_digest(record): weights for record in kept.values() if record} or None}
 
 
-def _weights_digest(tensors: Iterable[torch.Tensor]) -> str:
+def weights_digest(tensors: Iterable[torch.Tensor]) -> str:
     """Training moves nearly all of a tensor, so a sample of each is enough. Their names and order do not count."""
     samples = (tensor.detach().flatten()[:: tensor.numel() // _VALUES_PER_TENSOR | 1] for tensor in tensors)
     return _digest(sorted({hashlib.sha256(sample.cpu().float().numpy().tobytes()).hexdigest() for sample in samples}))

@@ -5,8 +5,11 @@ import math
 import operator
 import os
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
+
+from PIL import Image
 
 from ..errors import ImageError, ScoringError, UsageError
 from ..images import ImageSource, stored_source
@@ -19,11 +22,12 @@ from .preparing import Prepared, Preparer, Sketcher
 from .processes import Processes
 from .runtimes import open_runtime
 from .runtimes.base import Output, Runtime
-from .streaming import stream
+from .streaming import decoders_for, stream
 
 # A function in place of an image is called in a decoding thread.
 LazySource = ImageSource | Callable[[], ImageSource]
 Source = TypeVar("Source", bound=LazySource)
+_IMAGES_BEFORE_PROCESSES = 64
 
 
 class Examined(NamedTuple):
@@ -57,7 +61,7 @@ class Detector:
         trust_list: str | os.PathLike[str] | None = None,
         first_only: bool = False,
     ) -> None:
-        self.runtime, self.first_only = runtime, first_only
+        self.runtime, self.first_only, self.decoders = runtime, first_only, decoders_for(runtime)
         id2label = {int(index): name for index, name in runtime.config["id2label"].items()}
         self.generated = generated_classes([id2label[index] for index in sorted(id2label)], generated_label)
         self.provenance_reader = None if pixels_only else ProvenanceReader(trust_list)
@@ -75,7 +79,7 @@ class Detector:
         first_only: bool = False,
         **options: Any,
     ) -> "Detector":
-        """`model` is a folder, a Hub id, `default` or `fast`. The further options are those of `find-hf detect`:
+        """`model` is a folder, a Hub id, or a shipped detector. The further options are those of `find-hf detect`:
 
         `device`, `precision`, `runtime`, `batch_size` and `compile`.
         """
@@ -123,7 +127,7 @@ class Detector:
 
     def score_many(self, images: Iterable[LazySource]) -> Iterator[float | ImageError]:
         """A score or an error for each image, in order, as they become ready."""
-        results = stream(self.runtime, images, partial(self.prepare, parts=False), self._submit)
+        results = self._stream(images, parts=False)
         return (result if isinstance(result, ImageError) else result.assessment.score for _, result in results)
 
     def assess(self, image: ImageSource) -> Assessment:
@@ -137,8 +141,7 @@ class Detector:
         self, images: Iterable[Source], sketch: Sketcher | None = None, processes: Processes | None = None
     ) -> Iterator[tuple[Source, Examined | ImageError]]:
         """Each image with its result. With `sketch`, that also has the function's value."""
-        prepare = partial(self.prepare, sketch=sketch, reader=self.provenance_reader, processes=processes)
-        return stream(self.runtime, images, prepare, self._submit)
+        return self._stream(images, sketch, processes, reader=self.provenance_reader)
 
     def prepare(
         self,
@@ -152,12 +155,22 @@ class Detector:
         views, whole = self.runtime.views, not self.first_only
         work = Preparer(views, self.runtime.to_inputs, sketch, reader, parts=parts and whole, videos=whole)
         stored = stored_source(source() if callable(source) else source)
-        if processes and (views or processes.takes_any_processor):
+        if processes and (views or processes.takes_any_processor) and not isinstance(stored, Image.Image):
             return processes.call(work, stored)
         return work(stored)
 
     def margin(self, output: Output) -> float:
         return margin_of(output.logits, self.generated)
+
+    def _stream(
+        self, images: Iterable[Source], sketch: Sketcher | None = None, processes: Processes | None = None, **more: Any
+    ) -> Iterator[tuple[Source, Examined | ImageError]]:
+        """Threads share Python's lock, so processes take over where there are many, or where a GPU waits for them."""
+        with ExitStack() as stack:
+            if not (processes or sketch) and self.decoders > (4 if self.runtime.device == "cpu" else 1):
+                processes = stack.enter_context(Processes(after=_IMAGES_BEFORE_PROCESSES))
+            prepare = partial(self.prepare, sketch=sketch, processes=processes, **more)
+            yield from stream(self.runtime, self.decoders, images, prepare, self._submit)
 
     def _assess(self, prepared: Prepared) -> Assessment:
         (result,) = self._submit([prepared])()

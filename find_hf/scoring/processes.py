@@ -4,6 +4,7 @@ A pool of `multiprocessing` would lose all of its work in flight with one worker
 blame, and would import the caller's main module again.
 """
 
+import itertools
 import os
 import pickle
 import signal
@@ -27,13 +28,19 @@ T = TypeVar("T")
 
 
 class Processes:
-    """Each thread that calls gets a process to itself. They end with the block, or when this process does."""
+    """Each thread that calls gets a process to itself. They end with the block, or when this process does.
+
+    The first `after` calls run in this process, so that a short task starts none.
+    """
 
     takes_any_processor = False
 
+    def __init__(self, after: int = 0) -> None:
+        self._after, self._calls = after, itertools.count()
+
     def __enter__(self) -> Self:
         self._lock_file = Path(tempfile.gettempdir(), f"find-hf-{uuid.uuid4().hex}.lock")
-        self._idle = deque([self._start()])  # It gets ready while the model loads.
+        self._idle = deque([] if self._after else [self._start()])  # It gets ready while the model loads.
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -43,6 +50,8 @@ class Processes:
 
     def call(self, function: Callable[[Any], T], source: object) -> T:
         """A second process tries too, since the first may have been killed from outside."""
+        if next(self._calls) < self._after:
+            return function(source)
         try:
             worker = self._idle.pop()
         except IndexError:

@@ -14,8 +14,15 @@ Ready = TypeVar("Ready")
 Result = TypeVar("Result")
 
 
+def decoders_for(runtime: Runtime) -> int:
+    """How many images are prepared at once. On a CPU the model needs half of the cores or more."""
+    cores = usable_cores()
+    return min(cores, max(4, min(cores // 2, runtime.batch_size)) if runtime.device == "cpu" else 32)
+
+
 def stream(
     runtime: Runtime,
+    decoders: int,
     images: Iterable[Source],
     prepare: Callable[[Source], Ready],
     submit: Callable[[list[Ready | ImageError]], Callable[[], list[Result]]],
@@ -28,8 +35,7 @@ def stream(
         except ImageError as error:
             return ImageError(str(error))  # Without its traceback, which holds the decoded image.
 
-    cores = usable_cores()
-    pool = ThreadPoolExecutor(min(cores, max(4, cores // 4) if runtime.device == "cpu" else 16))
+    pool = ThreadPoolExecutor(decoders)
     decoding: deque[tuple[Source, Future[Ready | ImageError]]] = deque()
     running: deque[tuple[list[Source], Callable[[], list[Result]]]] = deque()
     sources = iter(images)

@@ -12,7 +12,7 @@ from .locating import (
     resolve_model as resolve_model,
     shipped_names as shipped_names,
 )
-from .openvino_core import core as core, product_graph as product_graph
+from .openvino_core import core as core, ov as ov
 from .quiet import no_progress_bars as no_progress_bars
 from .released import Released as Released, Weights as Weights, renamed as renamed
 from .releases import find_release as find_release, folder_of as folder_of

@@ -6,6 +6,7 @@ from pathlib import Path
 import torch
 from safetensors.torch import load_file, save_file
 from transformers.dynamic_module_utils import custom_object_save
+from transformers.initialization import no_init_weights
 
 from ..backbones import create_backbone, download_weights
 from ..errors import UsageError
@@ -36,4 +37,7 @@ def save_head(model: FindForImageClassification, folder: Path) -> None:
 
 def _on_pretrained_backbone(config: FindConfig) -> FindForImageClassification:
     weights = download_weights(**(config.backbone_source or {}))
-    return FindForImageClassification(config, create_backbone(config.backbone, config.backbone_args, weights))
+    with no_init_weights():  # Drawing weights takes longer than loading them. A cascade's backbone is a ViT.
+        args = config.backbone_args | ({"weight_init": "skip"} if config.cascade else {})
+        backbone = create_backbone(config.backbone, args, weights)
+    return FindForImageClassification(config, backbone)

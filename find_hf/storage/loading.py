@@ -1,4 +1,4 @@
-"""Loading a finished model by folder, Hub id or name. It never unpickles and never runs a model's own code."""
+"""Loading a finished model by folder, Hub id or name. It never runs a model's own code."""
 
 from typing import Any
 

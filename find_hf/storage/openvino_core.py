@@ -9,9 +9,6 @@ import ctypes
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from typing import Any
-
-import numpy as np
 
 from ..patches import import_openvino
 
@@ -37,16 +34,3 @@ def inferring() -> Iterator[None]:
     with nullcontext() if _has_inferred.is_set() else _first_inference:
         yield
         _has_inferred.set()
-
-
-def product_graph(shape: tuple[int, ...], weights: np.ndarray, integers: bool) -> Any:
-    """An input times the transposed weights. With `integers`, they are rounded to 0 to 255 and to -127 to 127."""
-    ops = ov.opset13
-    parameter = ops.parameter(shape, np.float32)
-    factors = [parameter, ops.constant(weights)]
-    if integers:
-        factors = [
-            ops.fake_quantize(factor, *map(np.float32, (low, high, low, high)), high - low + 1)
-            for factor, (low, high) in zip(factors, ((0, 255), (-127, 127)), strict=True)
-        ]
-    return ov.Model([ops.matmul(*factors, False, True)], [parameter])

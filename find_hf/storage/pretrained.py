@@ -11,7 +11,7 @@ from .quiet import no_progress_bars
 
 @no_progress_bars()
 def pretrained(model: ModelName = DEFAULT) -> str:
-    """The path to give to `from_pretrained` or `pipeline`, for a folder, a Hub id, `default` or `fast`.
+    """The path to give to `from_pretrained` or `pipeline`, for a folder, a Hub id, or a shipped detector.
 
     A head such as `default` is joined to its backbone once, in the Hugging Face cache.
     """

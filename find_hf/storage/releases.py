@@ -5,18 +5,15 @@ import tempfile
 from importlib.metadata import version
 from pathlib import Path
 
-import requests
-
 from ..backbones import download_weights
 from ..errors import UsageError
+from ..github import SERVER, Gone, download_file
 from ..methods import Release, get_method, method_names
 from .cache import entry_for, filling, is_intact
 from .quiet import no_progress_bars
 from .released import Released
 
 logger = logging.getLogger(__name__)
-
-_GITHUB = "https://raw.githubusercontent.com"
 
 
 def find_release(name: str) -> tuple[str, Release]:
@@ -51,10 +48,9 @@ def _fetch(release: Release, scratch: Path) -> Path:
     if release.is_on_hub:
         return download_weights(release.repo, release.path, release.commit)
     try:
-        response = requests.get(f"{_GITHUB}/{release.repo}/{release.commit}/{release.path}", timeout=60)
-        response.raise_for_status()
-    except requests.RequestException as error:
+        data = download_file(SERVER, release.repo, release.commit, release.path)
+    except (Gone, OSError) as error:
         advice = "If you have the file, use find-hf convert."
         raise UsageError(f"Cannot fetch {release.path} of {release.repo} from GitHub: {error}\n{advice}") from error
-    (path := scratch / Path(release.path).name).write_bytes(response.content)
+    (path := scratch / Path(release.path).name).write_bytes(data)
     return path

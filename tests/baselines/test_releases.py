@@ -21,7 +21,7 @@ from find_hf.storage import cache, releases
 @pytest.fixture
 def publish(hub, tmp_path, monkeypatch):
     """Makes a method's first release stand for other bytes."""
-    monkeypatch.setattr(releases, "_GITHUB", hub.url)
+    monkeypatch.setattr(releases, "SERVER", hub.url)
     monkeypatch.setattr(cache, "HF_ASSETS_CACHE", tmp_path / "assets")
 
     def run(method, digest):

@@ -22,7 +22,7 @@ def test_table_two_has_every_repeat_and_both_ratios(cli, pixel_model, tmp_path, 
     monkeypatch.setattr("find_benchmark.speed.tasks.ViTConfig", partial(ViTConfig, num_hidden_layers=0))
     monkeypatch.setattr("find_benchmark.speed.detectors.matrix_rate", lambda *_: 1e11)
     small = ["--backbone=test_resnet", "--no-pretrained", "--reconstruction-model", pixel_model, "--set=model.steps=2"]
-    options = ["--precision=bf16", "--process-repeats=0", "--output", tmp_path / "s.json", *ONCE, *small]
+    options = ["--precision=bf16", "--output", tmp_path / "s.json", *ONCE, *small]
     done = cli("find-bench", "speed", "--method", "find", "dire", *options)
     rows = json.loads((tmp_path / "s.json").read_text())["detectors"]
     assert [(row["name"][:4], row["precision"], bool(row["reconstruction"])) for row in rows] == [
@@ -40,17 +40,38 @@ def test_ratios_and_shares_by_hand():
         rates = {"model_only": [rate], "from_files": [rate / 4, rate / 2, rate], "reconstruction": reconstruction}
         return {"name": name, "runtime": "x", "precision": precision, "baseline": baseline, **rates} | common
 
-    common = {"operations": 1e9, "processes": [[1, 2, 300], [3, 4, 500]]}
+    common = {"operations": 1e9}
     rows = [row("stock", "fp32", 10), row("ours", "bf16", 50)]
     rows += [row("slow", "fp32", 0.5, True, [0.9]), row("slow", "bf16", 2, True, [0.9])]
     record = {"setup": "", "notes": [], "detectors": rows, "matrix_rates": {"fp32": 2e10, "bf16": 1e11}}
-    main, ratios, processes = ([[v.text for v in cells[1:]] for cells in t.rows] for t in speed_tables(record))
+    main, ratios = ([[v.text for v in cells[1:]] for cells in t.rows] for t in speed_tables(record))
     assert main[1] == ["–", "20.0", "20.0", "50.0 [50.0, 50.0]", "25.0 [12.5, 50.0]", "5.00", "50%"]
     assert main[2][:3] == ["1,800", "200", "2,000"]
-    assert ratios == [["100", "25.0"]] and processes[0] == ["2.00", "3.00", "400"]
+    assert ratios == [["100", "25.0"]]
 
     outrun = next(speed_tables(record | {"matrix_rates": {"fp32": 2e10, "bf16": 4e10}}))
     assert outrun.columns[-1] == "Times stock" and [v.text for v in outrun.rows[1][1:]] == main[1][:-1]
+
+
+def test_interfaces_are_in_times_stock_by_hand():
+    runs = {"first": [[9, 10, 900]], "later": [[1, 2, 300], [3, 4, 500]]}
+    rows = [{"name": "stock", "precision": "fp32", "rates": {"pipeline": [3, 5]}, **runs, "first": []}]
+    rows.append({"name": "ours", "precision": "int8", "rates": {"detect": [10], "score_many": [1, 12, 13]}, **runs})
+    rows.append({"name": "rival", "precision": "fp32", "rates": {"score_many": [2]}, "first": [], "later": []})
+    tables = speed_tables({"setup": "", "interfaces": rows})
+    rates, starts = ([[value.text for value in cells] for cells in table.rows] for table in tables)
+    assert rates == [["ours", "int8", "2.50", "3.00"], ["rival", "fp32", "–", "0.500"]]
+    assert starts == [["stock", "–", "–", "2.00", "400"], ["ours", "9.00", "900", "2.00", "400"]]
+
+
+def test_each_interface_and_each_number_of_workers_is_timed(cli, tiny_model, monkeypatch):
+    monkeypatch.setattr("find_benchmark.speed.tasks.ViTConfig", partial(ViTConfig, num_hidden_layers=0))
+    call = ["find-bench", "speed", "--model", tiny_model, "--count=3", "--process-repeats=0", *ONCE]
+    table = cli(*call, "--of=interfaces").out
+    assert "| detect | score_many | score | from_pretrained | pipeline | plain pipeline |" in table
+    assert "| tiny |" in table and "–" not in table
+    assert "| Workers: 1 |" in cli(*call, "--of=workers").out
+    assert "default settings" in cli(*call, "--of=interfaces", "--precision=fp32").err
 
 
 def test_a_slow_first_call_is_left_out(monkeypatch):
@@ -95,4 +116,4 @@ def test_agreement_counts_changed_verdicts(cli, tmp_path):
     assert cli("find-bench", "agreement", tmp_path).code == 2
     store(tmp_path, "a", 17, precision="int8")
     row = cli("find-bench", "agreement", tmp_path).out.splitlines()[-1]
-    assert row.startswith("| a | int8 | 20 | 1.0000 | -0.") and row.endswith("| 15.0% | 0 |")
+    assert row.startswith("| a | int8 | 20 | 1.0000 | -0.") and row.endswith("| 15.0% | 0.800 | 0 |")

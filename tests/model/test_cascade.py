@@ -156,6 +156,9 @@ def test_the_exports_give_that_score(saved, format, cli, tmp_path):
     if format == "onnx":
         session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
         found = [session.run(None, {"pixel_values": part.numpy()})[0] for part in pixels.split([1, 1, 1, 9])]
+        spoilt = torch.stack([pixels[:, 0], torch.full_like(pixels[:, 1], torch.nan)], dim=1)
+        stopped = np.isfinite(session.run(None, {"pixel_values": spoilt.numpy()})[0]).all(1).tolist()
+        assert stopped == cascade()[0](spoilt).logits.isfinite().all(1).tolist() and any(stopped)
     else:
         graph = core.compile_model(tmp_path / "model.xml", "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
         found = [graph(part.numpy())[0] for part in pixels.split([1, 1, 1, 9])]

@@ -15,10 +15,12 @@ from hypothesis import given, strategies as st
 
 from find_hf import Detector
 from find_hf.errors import ScoringError, UsageError
+from find_hf.images import encode
 from find_hf.scoring.assessment import from_pixels
 from find_hf.scoring.calibration import move_operating_point
 from find_hf.scoring.classes import generated_classes
 from find_hf.scoring.devices import pick_device
+from find_hf.scoring.processes import Processes
 from find_hf.storage import cache
 from find_hf.storage.openvino_core import ov
 
@@ -40,7 +42,7 @@ def test_a_few_zeroed_bytes_in_the_cache_change_no_score(tiny_model, tmp_path, m
 
 def test_the_first_inference_runs_alone(tiny_model, monkeypatch):
     runtime, events = open_vino(tiny_model).runtime, []
-    create = runtime._graph.create_infer_request
+    create = runtime._side_by_side.graph.create_infer_request
 
     def infer(inputs):
         events.append("start")
@@ -49,14 +51,14 @@ def test_the_first_inference_runs_alone(tiny_model, monkeypatch):
         return create().infer(inputs)
 
     monkeypatch.setattr("find_hf.storage.openvino_core._has_inferred", threading.Event())
-    runtime._pool = ThreadPoolExecutor(2)
-    runtime._graph = SimpleNamespace(create_infer_request=lambda: SimpleNamespace(infer=infer))
+    runtime._side_by_side.pool = ThreadPoolExecutor(2)
+    runtime._side_by_side.graph = SimpleNamespace(create_infer_request=lambda: SimpleNamespace(infer=infer))
     runtime.submit([runtime.to_inputs(image) for image in IMAGES])()
     assert events[:2] == ["start", "end"]
 
 
 def test_fp32_is_exact_and_bf16_is_named_only_where_it_is_used(tiny_model, monkeypatch):
-    assert "ACCURACY" in str(open_vino(tiny_model).runtime._graph.get_property("EXECUTION_MODE_HINT"))
+    assert "ACCURACY" in str(open_vino(tiny_model).runtime._side_by_side.graph.get_property("EXECUTION_MODE_HINT"))
     advertised = {"OPTIMIZATION_CAPABILITIES": ["FP32", "BF16"], "INFERENCE_PRECISION_HINT": ov.Type.f32}
     monkeypatch.setattr(ov.Core, "get_property", lambda self, device, name: advertised[name])
     assert open_vino(tiny_model, "auto").runtime.precision == "fp32"
@@ -242,3 +244,29 @@ def test_auto_takes_only_a_gpu_that_works(monkeypatch, kind, capability, built, 
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: capability)
     monkeypatch.setattr(torch.cuda, "get_arch_list", built.split)
     assert pick_device().type == expected
+
+
+@pytest.mark.parametrize("precision", ["fp32", "int8"])
+def test_images_that_come_one_at_a_time_get_every_core_and_the_same_scores(tiny_model, precision, monkeypatch):
+    monkeypatch.setattr("find_hf.scoring.runtimes.compiled.usable_cores", lambda: 2)
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+    detector = open_vino(tiny_model, precision)
+    runtime, together = detector.runtime, list(detector.score_many(IMAGES))
+    if runtime._side_by_side.streams < 2:
+        pytest.skip("It needs two cores")
+    assert runtime._one_by_one is None
+    assert [detector.score(image) for image in IMAGES] == together
+    assert runtime._choose(1) is runtime._one_by_one and runtime._choose(2) is runtime._side_by_side
+    assert runtime._one_by_one.streams == 1 and runtime._one_by_one.graph.get_property("INFERENCE_NUM_THREADS") == 2
+
+
+def test_with_many_cores_a_long_stream_is_decoded_in_processes(tiny_model, monkeypatch):
+    detector, started, start = open_vino(tiny_model), [], Processes._start
+    files = [encode(IMAGES[0], "PNG"), b"no image", IMAGES[1]] * 3
+    expected = list(map(str, detector.score_many(files)))
+    monkeypatch.setattr(Processes, "_start", lambda self: started.append(start(self)) or started[-1])
+    monkeypatch.setattr("find_hf.scoring.detector._IMAGES_BEFORE_PROCESSES", 3)
+    detector.decoders = 5
+    assert list(map(str, detector.score_many(files[:3]))) == expected[:3] and not started
+    assert list(map(str, detector.score_many(files))) == expected
+    assert started and all(process.poll() is not None for process in started)

@@ -1,14 +1,12 @@
 """Scoring in 8 bits, and when `auto` chooses it."""
 
-import os
-import platform
+from copy import deepcopy
 
 import numpy as np
 import pytest
 import torch
 from cascades import PICTURES, cascade
-from cpuinfo import get_cpu_info
-from helpers import TINY_ARGS, picture, python, saved, tiny_find
+from helpers import TINY_ARGS, picture, saved, tiny_find
 from PIL import Image
 from sklearn.linear_model import Ridge
 
@@ -16,10 +14,11 @@ from find_hf import Detector
 from find_hf.backbones import build_find
 from find_hf.errors import ConversionError
 from find_hf.model.heads_find import NEVER
+from find_hf.scoring.rounding import Rounded, RoundedForOpenVino, rounding_patches
 from find_hf.scoring.runtimes import conversion, precisions
-from find_hf.scoring.runtimes.quantising import balancing
+from find_hf.scoring.runtimes.networks import FromBytes
 from find_hf.storage import cache
-from find_hf.storage.locating import resolve_model
+from find_hf.storage.locating import resolve_model, shipped_names
 
 TINTS = np.linspace(-40, 40, 200).round()
 TINTED = [picture(seed, (70, 60), (tint, 0, -tint)) for seed, tint in enumerate(TINTS)]
@@ -52,16 +51,11 @@ def scores(folder, precision, images=TINTED):
 
 
 @pytest.mark.parametrize("build", [tiny_find, fitted_cascade])
-@pytest.mark.parametrize(("rounded", "worst"), [("weights", 0.05), ("weights and inputs", 0.1)])
-def test_every_score_is_close_and_independent_of_the_other_files(tmp_path, monkeypatch, build, rounded, worst):
-    if rounded == "weights":
-        monkeypatch.setattr(precisions, "has_vnni", lambda: False)
-    elif not precisions.has_vnni():
-        pytest.skip("OpenVINO rounds the inputs only on a processor with VNNI")
+def test_every_score_is_close_and_independent_of_the_other_files(tmp_path, build):
     folder = saved(tmp_path, *build())
     together, exact = scores(folder, "int8"), scores(folder, "fp32")
     errors = np.abs(together - exact)
-    assert np.ptp(exact) > 0.3 and 1e-4 < np.quantile(errors, 0.75) < worst / 2 and errors.max() < worst
+    assert np.ptp(exact) > 0.3 and 1e-4 < np.quantile(errors, 0.75) < 0.025 and errors.max() < 0.05
     assert scores(folder, "int8", [Image.effect_noise((64, 64), 200), TINTED[4]])[1] == together[4]
 
 
@@ -74,39 +68,43 @@ def test_a_backbone_that_is_no_vit_is_refused_and_still_runs_in_floats(cli, tmp_
     assert cli(*call, "--precision=fp32").code == 0
 
 
+def test_each_image_leaves_at_the_same_exit_as_in_floats(tmp_path):
+    folder = saved(tmp_path, *fitted_cascade())
+    rounded, exact = (
+        np.array([found.stopped_early for _, found in Detector.load(folder, precision=precision).examine(TINTED)])
+        for precision in ("int8", "fp32")
+    )
+    assert 0.1 < exact.mean() < 0.9 and (rounded == exact).mean() > 0.95
+
+
 @pytest.mark.parametrize("args", [{}, {"qkv_bias": False}, {"init_values": 0.5}, {"qk_norm": True}])
 @torch.no_grad()
-def test_balancing_centres_the_class_token_and_changes_no_feature(args):
+def test_scoring_rounds_as_training_does(args):
     torch.manual_seed(0)
     model, processor = build_find(pretrained=False, backbone_args=TINY_ARGS | args)
     for parameter in model.eval().parameters():
         parameter.add_(torch.randn_like(parameter), alpha=0.2)
-    pixels, seen = processor(PICTURES, return_tensors="pt").pixel_values, []
-    before = model.features(pixels)
-    with balancing(model.backbone):
-        model.features(pixels)
-    model.backbone.blocks[0].norm2.register_forward_hook(lambda _, __, tokens: seen.append(tokens[:, 0].mean(0)))
-    torch.testing.assert_close(model.features(pixels), before, atol=1e-4, rtol=1e-4)
-    assert seen[0].abs().max() < 1e-4
+    pixels, found = processor(PICTURES, return_tensors="pt").pixel_values, []
+    for kind in (Rounded, RoundedForOpenVino):
+        own = deepcopy(model)
+        with rounding_patches(own.backbone, kind):
+            exact = own.features(pixels)
+        found.append(own.features(pixels))
+    assert (found[0] - found[1]).norm() < 0.5 * (found[0] - exact).norm() < 0.02 * exact.norm()
 
 
 def test_a_fault_in_the_last_stage_is_noticed_at_the_start(tmp_path, monkeypatch):
-    def broken(graph):
-        ops = conversion.ov.opset13
-        last = [node for node in graph.get_ordered_ops() if node.get_type_name() == "MVN"][-1]
-        readers = last.output(0).get_target_inputs()
-        wrong = ops.multiply(last, ops.constant(1000, conversion.ov.Type.f32))
-        for reader in readers:
-            reader.replace_source_output(wrong.output(0))
-        return graph
+    def broken(self, stage, *inputs, right=FromBytes._stage):
+        logits, *rest = right(self, stage, *inputs)
+        return logits if rest else logits * 1000, *rest
 
     monkeypatch.setattr(cache, "HF_ASSETS_CACHE", tmp_path / "cache")
-    monkeypatch.setattr(conversion, "round_weights", broken)
+    monkeypatch.setattr(FromBytes, "_stage", broken)
     model, processor = cascade()
-    with torch.no_grad():  # Only a few of the fixed examples get past the first exit.
+    with torch.no_grad():  # Only one of the fixed examples gets past the first exit.
         features = model.features(processor(list(conversion._fixed_images()), return_tensors="pt").pixel_values)
         model.head.bounds[:] = torch.tensor([-NEVER, NEVER])
-        model.head.bounds[0, 0] = model.head.margin(0, features).quantile(0.9)
+        model.head.bounds[0, 0] = model.head.margin(0, features).max() - 1e-3
     folder = saved(tmp_path / "model", model, processor)
     for _ in ("converting", "from the cache"):
         with pytest.raises(ConversionError, match="In int8, OpenVINO gives other scores"):
@@ -114,18 +112,11 @@ def test_a_fault_in_the_last_stage_is_noticed_at_the_start(tmp_path, monkeypatch
 
 
 @pytest.mark.parametrize(
-    ("bf16", "vnni", "for_default", "for_others"),
+    ("bf16", "x86", "for_shipped", "for_others"),
     [(True, True, "bf16", "bf16"), (False, True, "int8", "fp32"), (False, False, "fp32", "fp32")],
 )
-def test_what_auto_chooses(tiny_model, monkeypatch, bf16, vnni, for_default, for_others):
+def test_what_auto_chooses(tiny_model, monkeypatch, bf16, x86, for_shipped, for_others):
     monkeypatch.setattr(precisions, "has_bf16", lambda: bf16)
-    monkeypatch.setattr(precisions, "has_vnni", lambda: vnni)
-    chosen = [precisions.choose_precision("auto", resolve_model(model)) for model in ("default", tiny_model)]
-    assert chosen == [for_default, for_others]
-
-
-@pytest.mark.skipif(platform.machine() != "x86_64", reason="VNNI is an extension of x86")
-def test_vnni_is_found_where_the_processor_has_it_and_not_when_it_is_switched_off():
-    assert precisions.has_vnni() == any("vnni" in flag for flag in get_cpu_info()["flags"])
-    code = "from find_hf.scoring.runtimes.precisions import has_vnni; print(has_vnni())"
-    assert python("-c", code, env=os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2"}).stdout == "False\n"
+    monkeypatch.setattr(precisions, "is_x86", lambda: x86)
+    chosen = [precisions.choose_precision("auto", resolve_model(model)) for model in (*shipped_names(), tiny_model)]
+    assert chosen == [*[for_shipped] * len(shipped_names()), for_others]

@@ -107,12 +107,13 @@ def test_it_gives_detects_rows_without_pytorch(export, tmp_path, hub):
 
 def test_it_suits_another_processor_and_notices_damage(export, cli, tmp_path, monkeypatch):
     model, folder = saved(tmp_path / "mine", *cascade()), tmp_path / "service/model"
-    monkeypatch.setattr(precisions, "_MEASURED_IN_INT8", resolve_model(model).config["backbone"])
+    for module in ("scoring.runtimes.precisions", "serving.export.model"):
+        monkeypatch.setattr(f"find_hf.{module}.suits_int8", lambda _: True)
     monkeypatch.setattr(precisions, "has_bf16", lambda: False)
     assert export(model).code == 0
     exported = StoredModel("mine", folder, True)
-    for vnni, precision in ((False, "fp32"), (True, "int8")):
-        monkeypatch.setattr(precisions, "has_vnni", lambda vnni=vnni: vnni)
+    for x86, precision in ((False, "fp32"), (True, "int8")):
+        monkeypatch.setattr(precisions, "is_x86", lambda x86=x86: x86)
         detector = Detector.load(exported)
         assert detector.runtime.precision == precision
         assert detector.score(PLAIN) == Detector.load(model, runtime="openvino").score(PLAIN)

@@ -7,7 +7,8 @@ from typing import Annotated, Literal
 
 import typer
 
-_GITHUB = "https://raw.githubusercontent.com"
+from find_hf.github import SERVER
+
 Source = Annotated[str, typer.Option(help="Serves OWNER/REPO/COMMIT/PATH.")]
 
 
@@ -19,7 +20,7 @@ def corpus(
     ] = None,
     split: Annotated[Literal["train", "val", "test"] | None, typer.Option(help="Fetch only this split.")] = None,
     clips: Annotated[bool, typer.Option("--clips", help="Fetch the videos instead, for clips/ and clips.csv.")] = False,
-    source: Source = _GITHUB,
+    source: Source = SERVER,
 ) -> None:
     """Download the shipped detectors' corpus (7.1 GB, for research use only) and check its hashes."""
     from ..corpus import CLIPS, MANIFEST, rebuild
@@ -31,7 +32,7 @@ def corpus(
 
 
 def sample(
-    output: Annotated[Path, typer.Argument(help="The folder for sample/ and photos/.")], source: Source = _GITHUB
+    output: Annotated[Path, typer.Argument(help="The folder for sample/ and photos/.")], source: Source = SERVER
 ) -> None:
     """Download the sample behind the docs' figures (157 MB, for research use only) and check its hashes."""
     from ..sample import rebuild

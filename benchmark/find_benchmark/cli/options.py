@@ -13,7 +13,8 @@ Results = Annotated[
 Models = Annotated[
     list[str] | None,
     typer.Option(
-        help="Folders, Hub ids, default, fast, released:NAME, FILE.py:FUNCTION, or detectzoo:NAME with any ,KEY=VALUE."
+        help="Folders, Hub ids, default, fast, large, released:NAME, FILE.py:FUNCTION, "
+        "or detectzoo:NAME with any ,KEY=VALUE."
     ),
 ]
 Package = Annotated[

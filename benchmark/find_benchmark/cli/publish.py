@@ -18,7 +18,7 @@ def card(
     results: options.Results,
     output: Annotated[Path, typer.Option(help="Where the card's files go, such as the model's folder.")],
     model: Annotated[
-        str | None, typer.Option(help="The model to describe: a folder, a Hub id, default or fast.")
+        str | None, typer.Option(help="The model to describe: a folder, a Hub id, default, fast or large.")
     ] = None,
     recipe: Annotated[str | None, typer.Option(help="Describe a recipe instead of a model.")] = None,
     method: Annotated[str, typer.Option(help="The recipe's method.")] = "find",

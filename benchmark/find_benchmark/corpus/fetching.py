@@ -5,25 +5,18 @@ import hashlib
 import subprocess
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
 from pathlib import Path
-from urllib.parse import quote
 
-import requests
-from requests.adapters import HTTPAdapter, Retry
 from tqdm import tqdm
 
 from find_hf.disk import replacing
 from find_hf.errors import ImageError, UsageError
+from find_hf.github import Gone, download_file
 
 SourceFile = dict[str, str]
 """A manifest's row, with `path`, `source_repo`, `source_commit`, `source_path` and `sha256`."""
 
 MAX_FAILURES_IN_A_ROW = 20
-
-
-class Gone(Exception):
-    """The source answers, but does not have this file."""
 
 
 def read_manifest(path: Path) -> list[SourceFile]:
@@ -36,22 +29,7 @@ def has_its_hash(source: SourceFile, data: bytes) -> bool:
 
 
 def download(server: str, source: SourceFile) -> bytes:
-    url = "/".join([server.rstrip("/"), source["source_repo"], source["source_commit"], quote(source["source_path"])])
-    response = _session().get(url, timeout=60)
-    if response.status_code in (404, 410, 451):
-        raise Gone(f"HTTP Error {response.status_code}: {response.reason}")
-    response.raise_for_status()
-    return bytes(response.content)
-
-
-@cache
-def _session() -> requests.Session:
-    """It waits as long as `Retry-After` asks, or else twice as long each time, for two minutes in all."""
-    retry = Retry(7, connect=1, read=2, status_forcelist=(429, 500, 502, 503, 504), backoff_factor=1)
-    session = requests.Session()
-    for scheme in ("http://", "https://"):
-        session.mount(scheme, HTTPAdapter(max_retries=retry))
-    return session
+    return download_file(server, source["source_repo"], source["source_commit"], source["source_path"])
 
 
 def read_clone(clones: Path, source: SourceFile) -> bytes:

@@ -18,6 +18,7 @@ from ..analysis.statistics import FIGURES
 from ..report.breakdowns import card_section, missed_sentences, scored_tracks
 from ..report.document import Table, Value
 from ..report.focus import Focus
+from ..report.joining import HUB_DATA
 from ..report.left_out import left_out_section
 from ..report.markdown import escape, markdown_table, markdown_tables, to_markdown
 from ..report.reliability import Curve, reliability_plot
@@ -104,7 +105,7 @@ def _figures(boards: Sequence[Board]) -> Iterator[EvalResult]:
     """The Hub has one place for each figure, which the first board and detector get. Unfinished boards give none."""
     taken = set()
     for board in filter(lambda board: board.complete, boards):
-        on_hub = re.fullmatch(r"([\w.-]+/[\w.-]+)@([0-9a-f]{40})", board.header.data, re.ASCII)
+        on_hub = HUB_DATA.fullmatch(board.header.data)
         data, revision = on_hub.groups() if on_hub else (board.header.data, None)
         dataset = data if on_hub else _hub_name(data)
         protocol = "-".join(["trained-on", *map(_hub_name, board.train_subsets)]) if board.train_subsets else "finished"

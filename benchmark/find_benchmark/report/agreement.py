@@ -33,13 +33,14 @@ def agreement_table(results: Iterable[Result]) -> Table:
                     *(Value(title), Value(precision), number(len(labels), ",d")),
                     *([number(aucs[0], ".4f"), number(aucs[1] - aucs[0], "+.4f")] if aucs else [MISSING] * 2),
                     number(changed.mean(), ".1%") if len(labels) else MISSING,
+                    number(np.abs(after - before).max(), ".3f") if len(labels) else MISSING,
                     number(table.shape[1] - len(labels), ",d"),
                 ]
             )
     if not rows:
         raise UsageError("No model here has scores in fp32 and in another precision. Repeat a run with --precision.")
-    columns = ["Detector", "Precision", "Scores", "AUC in fp32", "Change in AUC", "Verdicts changed", "Unscored"]
-    return Table("Against fp32", columns, rows)
+    columns = ["Detector", "Precision", "Scores", "AUC in fp32", "Change in AUC", "Verdicts changed"]
+    return Table("Against fp32", [*columns, "Largest change of a score", "Unscored"], rows)
 
 
 def _score_pairs(results: Iterable[tuple[Result, Result]]) -> np.ndarray:

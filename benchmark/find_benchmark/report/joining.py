@@ -13,7 +13,8 @@ from ..analysis.boards import Board
 from ..corpus.fetching import read_manifest
 from ..run.tracks import TRACKS
 
-_HUB_DATA = r"[\w.-]+/[\w.-]+@[0-9a-f]{40}"
+# A data set on the Hub, and its commit.
+HUB_DATA = re.compile(r"([\w.-]+/[\w.-]+)@([0-9a-f]{40})", re.ASCII)
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ def origin(board: Board) -> Origin:
     if {f"sample/{id}" for id in ids} <= _sample_paths():
         description = "The images are from find-hf's sample: generators of 2022 beside ImageNet photographs."
         return Origin(description, "data/sample", "find-bench sample data")
-    if re.fullmatch(_HUB_DATA, board.header.data, re.ASCII):
+    if HUB_DATA.fullmatch(board.header.data):
         return Origin("The images are from that data set on the Hugging Face Hub.", board.header.data)
     return Origin("The images are a data set that this board's author has.", board.header.data)
 
@@ -55,7 +56,7 @@ def origin(board: Board) -> Origin:
 def about(board: Board) -> str:
     """The data, and which detectors are not independent of this tool."""
     ours = [m.detector.name for m in board.measurements if m.detector.training_record]
-    names = " and ".join(name for name in shipped_names() if name in ours)
+    names = " and ".join(", ".join(name for name in shipped_names() if name in ours).rsplit(", ", 1))
     return origin(board).description + f" find-hf, which made these tables, also makes {names}." * bool(names)
 
 

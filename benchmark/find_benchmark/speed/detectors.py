@@ -14,7 +14,6 @@ from find_hf.storage import no_progress_bars, read_config, resolve_model
 from find_hf.training import without_folders
 
 from .matrix import matrix_rate
-from .processes import time_process
 from .tasks import detector_tasks, stock_tasks
 from .timing import measure
 
@@ -66,7 +65,6 @@ def time_detectors(
     *,
     seconds: float,
     repeats: int,
-    process_repeats: int,
     batch_size: int | None,
     **options: Any,
 ) -> dict[str, Any]:
@@ -90,10 +88,6 @@ def time_detectors(
             "model_only": tasks.model_only.rates,
             "from_files": tasks.from_files.rates,
             "reconstruction": tasks.reconstruction,
-            "processes": [
-                time_process([*tasks.command, files[0]])
-                for _ in range(min(process_repeats, 1) if baseline else process_repeats)
-            ],
         }
         for tasks, baseline in zip(timed, [False, *(model.baseline for model in models)], strict=True)
     ]

@@ -29,9 +29,18 @@ def matrix_rate(device: torch.device, precision: str, seconds: float) -> float:
 
 
 def _in_openvino(left: np.ndarray, right: np.ndarray, precision: str) -> Callable[[], object]:
-    from find_hf.storage import core, product_graph
+    from find_hf.storage import core, ov
 
-    graph = product_graph(left.shape, right, precision == "int8")
+    ops = ov.opset13
+    parameter = ops.parameter(left.shape, np.float32)
+    if precision == "int8":  # Without VNNI, only a convolution has a fast kernel.
+        rounded = ops.fake_quantize(ops.unsqueeze(parameter, [0, 1]), *map(np.float32, (0, 255, 0, 255)), 256)
+        kernel = ops.fake_quantize(right[..., None, None], *map(np.float32, (-127, 127, -127, 127)), 255)
+        maps = ops.convolution(ops.transpose(rounded, [0, 3, 1, 2]), kernel, [1, 1], [0, 0], [0, 0], [1, 1])
+        product = ops.squeeze(ops.transpose(maps, [0, 2, 3, 1]), [0, 1])
+    else:
+        product = ops.matmul(parameter, right, False, True)
+    graph = ov.Model([product], [parameter])
     settings = {
         "INFERENCE_PRECISION_HINT": "bf16" if precision == "bf16" else "f32",
         "INFERENCE_NUM_THREADS": torch.get_num_threads(),

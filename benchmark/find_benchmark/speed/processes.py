@@ -4,7 +4,7 @@ import subprocess
 import tempfile
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -19,7 +19,7 @@ class Process(NamedTuple):
     peak_megabytes: float
 
 
-def time_process(command: Sequence[str]) -> Process:
+def time_process(command: Sequence[str], environment: Mapping[str, str] | None = None) -> Process:
     """Memory is sampled: the kernel's own figure for a child starts from that of this, much larger, process."""
     peak = 0
 
@@ -32,7 +32,7 @@ def time_process(command: Sequence[str]) -> Process:
 
     start = time.perf_counter()
     with tempfile.TemporaryFile() as errors:
-        with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=errors) as child:
+        with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=errors, env=environment) as child:
             assert child.stdout
             threading.Thread(target=watch, args=[psutil.Process(child.pid)], daemon=True).start()
             child.stdout.readline()

@@ -14,11 +14,11 @@ def speed_tables(record: Record) -> Iterator[Table]:
     if rows := record.get("detectors"):
         yield _detectors(record)
         yield from _ratios(rows)
-        if rows[0]["processes"]:
-            yield _processes(rows)
+    if rows := record.get("interfaces"):
+        yield from _interfaces(rows, record["setup"])
     if measured := record.get("service"):
         yield _service(measured, record["setup"])
-    for key, title in (("training", "A training step"), ("harness", "An evaluation")):
+    for key, title in (("training", "A training step"), ("harness", "An evaluation"), ("workers", "Decoding")):
         if rates := record.get(key):
             first = median(next(iter(rates.values())))
             cells = [[Value(name), _spread(own), _figure(median(own) / first)] for name, own in rates.items()]
@@ -66,10 +66,23 @@ def _ratios(rows: Sequence[Record]) -> Iterator[Table]:
         yield Table(f"How many times faster {_name(first).text} is, from files", columns, cells)
 
 
-def _processes(rows: Sequence[Record]) -> Table:
-    cells = [[_name(row), *(_figure(median(values)) for values in zip(*row["processes"], strict=True))] for row in rows]
-    columns = ["Detector", "First result, s", "Whole process, s", "Peak memory, MB"]
-    return Table("One image in a new process, with the caches filled", columns, cells)
+def _interfaces(rows: Sequence[Record], setup: str) -> Iterator[Table]:
+    stock = median(rows[0]["rates"]["pipeline"])
+    columns = list(dict.fromkeys(name for row in rows[1:] for name in row["rates"]))
+    cells = [
+        [Value(row["name"]), Value(row["precision"])]
+        + [_figure(median(row["rates"][name]) / stock) if name in row["rates"] else MISSING for name in columns]
+        for row in rows[1:]
+    ]
+    note = f"In times the {rows[0]['name']}, which scores {_figure(stock).text} of these files a second."
+    yield Table(setup, ["Detector", "Precision", *columns], cells, note)
+
+    def start(runs: Sequence[Sequence[float]]) -> list[Value]:
+        return [_figure(median(run[place] for run in runs)) if runs else MISSING for place in (0, 2)]
+
+    if cells := [[Value(row["name"]), *start(row["first"]), *start(row["later"])] for row in rows if row["later"]]:
+        columns = ["Detector", "First run, s", "First run, MB", "Later runs, s", "Later runs, MB"]
+        yield Table("One image in a new process: the time to its result, and the peak memory", columns, cells)
 
 
 def _service(measured: Record, setup: str) -> Table:

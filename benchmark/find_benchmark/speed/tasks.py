@@ -3,7 +3,7 @@
 import math
 import sys
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import cycle, islice
@@ -33,7 +33,7 @@ print(transformers.pipeline("image-classification", model=sys.argv[1], device=sy
 
 @dataclass
 class ScoringTasks:
-    """`command` scores the file named after it. `reconstruction` has that step's share of each pass."""
+    """`reconstruction` has that step's share of each pass."""
 
     name: str
     runtime: str
@@ -41,7 +41,6 @@ class ScoringTasks:
     model_only: Task
     from_files: Task
     operations: float
-    command: list[str]
     reconstruction: list[float] = field(default_factory=list)
 
 
@@ -55,12 +54,26 @@ def typical_files(folder: Path) -> list[str]:
     return sorted(map(str, folder.iterdir()))
 
 
-def stock_tasks(files: Sequence[str], folder: Path, device: torch.device, batch_size: int) -> ScoringTasks:
+def stock_pipeline(folder: Path, device: torch.device) -> Any:
     """The architecture of google/vit-base-patch16-224. Its weights are random, which costs the same."""
     model, processor = ViTForImageClassification(ViTConfig()).eval().requires_grad_(False), ViTImageProcessor()
     model.save_pretrained(folder)
     processor.save_pretrained(folder)
-    classify = pipeline("image-classification", model=model, image_processor=processor, device=device)
+    return pipeline("image-classification", model=model, image_processor=processor, device=device)
+
+
+def stock_command(folder: Path, device: torch.device) -> list[str]:
+    return [sys.executable, "-c", _STOCK_PROCESS, str(folder), str(device)]
+
+
+def consume(results: Iterable[object]) -> None:
+    for result in results:
+        if isinstance(result, ImageError):
+            raise UsageError(f"An image cannot be timed: {result}")
+
+
+def stock_tasks(files: Sequence[str], folder: Path, device: torch.device, batch_size: int) -> ScoringTasks:
+    model = (classify := stock_pipeline(folder, device)).model
     pixels, turns = torch.randn(batch_size, 3, 224, 224, device=device), cycle(files)
     piped = min(batch_size, _PIPELINE_BATCH)
     return ScoringTasks(
@@ -70,7 +83,6 @@ def stock_tasks(files: Sequence[str], folder: Path, device: torch.device, batch_
         Task(partial(repeat, partial(model, pixels), batch_size), batch_size),
         Task(lambda count: classify(list(islice(turns, count)), batch_size=piped), piped),
         count_operations(partial(model, pixels[:1])),
-        [sys.executable, "-c", _STOCK_PROCESS, str(folder), str(device)],
     )
 
 
@@ -83,9 +95,7 @@ def detector_tasks(name: str, folder: Path, files: Sequence[str], **options: Any
     batch_count = -(-_VARIED_IMAGES // size) if has_exits else 1
 
     def from_files(count: int) -> None:
-        for result in detector.score_many(islice(turns, count)):
-            if isinstance(result, ImageError):
-                raise UsageError(f"An image cannot be timed: {result}")
+        consume(detector.score_many(islice(turns, count)))
 
     def queued(count: int) -> None:
         waiting: deque[Callable[[], object]] = deque(maxlen=2)
@@ -114,10 +124,8 @@ def detector_tasks(name: str, folder: Path, files: Sequence[str], **options: Any
     operations = count_operations(lambda: [plain.submit([row])() for row in counted]) / len(counted)
     # For a model that reconstructs, that pass loaded the diffusion model and is the warm-up.
     model_only.warm = slow = hasattr(plain.model, "error_maps") and runtime.device == "cpu"
-    command = [sys.executable, "-m", "find_hf", "detect", "--format=jsonl", f"--model={folder}"]
-    command += [f"--{option}={options[option]}" for option in ("device", "precision", "runtime")]
     files_task = Task(from_files, size, warm=slow)
-    return ScoringTasks(name, runtime.name, runtime.precision, model_only, files_task, operations, command, shares)
+    return ScoringTasks(name, runtime.name, runtime.precision, model_only, files_task, operations, shares)
 
 
 def count_operations(run: Callable[[], object]) -> float:

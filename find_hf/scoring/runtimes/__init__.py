@@ -4,6 +4,7 @@ import logging
 import os
 import shutil
 import sys
+from typing import Any
 
 from ...errors import ConversionError, UsageError
 from ...storage.locating import StoredModel
@@ -17,7 +18,18 @@ RUNTIMES = ("auto", "torch", "openvino")
 _WORTH_COMPILING_BYTES = 16 * 2**20
 
 
-def open_runtime(
+def open_runtime(model: StoredModel, *, runtime: str = "auto", **options: Any) -> Runtime:
+    """The fastest runtime that serves these options. With OpenVINO and a filled cache, torch is never imported."""
+    if opened := openvino_runtime(model, runtime=runtime, **options):
+        return opened
+
+    from ...storage.loading import load_model
+    from .pytorch import TorchRuntime
+
+    return TorchRuntime(*load_model(model), **options)
+
+
+def openvino_runtime(
     model: StoredModel,
     *,
     device: str = "auto",
@@ -25,8 +37,8 @@ def open_runtime(
     runtime: str = "auto",
     batch_size: int | None = None,
     compile: bool = False,
-) -> Runtime:
-    """The fastest runtime that serves these options. With OpenVINO and a filled cache, torch is never imported."""
+) -> Runtime | None:
+    """None where PyTorch serves these options better."""
     for option, value, known in (("precision", precision, PRECISIONS), ("runtime", runtime, RUNTIMES)):
         if value not in known:
             raise UsageError(f"The {option} must be one of {', '.join(known)}, not {value!r}.")
@@ -47,11 +59,7 @@ def open_runtime(
             if required:
                 raise
             logger.warning("%s Scoring with PyTorch instead.", error)
-
-    from ...storage.loading import load_model
-    from .pytorch import TorchRuntime
-
-    return TorchRuntime(*load_model(model), device=device, precision=precision, batch_size=batch_size, compile=compile)
+    return None
 
 
 def _worth_compiling(model: StoredModel) -> bool:

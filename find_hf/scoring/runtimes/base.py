@@ -1,6 +1,7 @@
 """What a runtime offers."""
 
 import os
+import platform
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
@@ -31,6 +32,10 @@ class Runtime(Protocol):
 
     def submit(self, rows: Sequence[Inputs]) -> Callable[[], list[Output]]:
         """Start on a batch, and return a function that waits for its outputs."""
+
+
+def is_x86() -> bool:
+    return platform.machine().lower() in ("x86_64", "amd64")
 
 
 def usable_cores() -> int:

@@ -1,11 +1,11 @@
-"""Running a FIND model in OpenVINO. Each image runs alone on one of the cores, so no other file affects its score."""
+"""Running a FIND model in OpenVINO. Each image is a batch of its own, so no other file affects its score."""
 
 import json
 import logging
 import os
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from typing import Any
 from weakref import WeakSet
@@ -25,6 +25,7 @@ from .precisions import ON_THIS_THREAD, choose_precision, settings_for
 
 logger = logging.getLogger(__name__)
 _NO_FLOOR = np.zeros(1, np.float32)
+_MOST_STREAMS = 16
 
 
 class _AfterFork:
@@ -47,29 +48,61 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_after_fork)
 
 
+class _Compiled:
+    """A graph that works on several images at once, or on one, with `threads` shared among them."""
+
+    def __init__(self, graph: Any, precision: str, images: int, threads: int) -> None:
+        sharing = {"NUM_STREAMS": str(images), "INFERENCE_NUM_THREADS": threads, "ENABLE_CPU_PINNING": False}
+        options = settings_for(precision) | sharing | (ON_THIS_THREAD if _after_fork.is_child else {})
+        self.graph, self._local = core.compile_model(graph, "CPU", options), threading.local()
+        self.streams: int = self.graph.get_property("OPTIMAL_NUMBER_OF_INFER_REQUESTS")
+        self.pool = ThreadPoolExecutor(self.streams)
+
+    def infer(self, inputs: list[np.ndarray]) -> Any:
+        with inferring():
+            if not hasattr(self._local, "request"):
+                self._local.request = self.graph.create_infer_request()
+            return self._local.request.infer(inputs)
+
+
 class OpenVinoRuntime:
-    """A plain head runs in numpy, so that a narrow precision does not round the score. Exits are in the graph."""
+    """A plain head runs in numpy, so that a narrow precision does not round the score. Exits are in the graph.
+
+    The cores work on an image each. Where images keep coming one at a time, a second form of the graph gives each of
+    them all the cores.
+    """
 
     name, device, overlaps = "openvino", "cpu", True
+    _one_by_one: _Compiled | None
+    _running: list[Future[Output]]
+    _lone_images: int
 
     def __init__(self, model: StoredModel, precision: str = "auto", batch_size: int | None = None) -> None:
         self.precision = choose_precision(precision, model)
         self._int8 = self.precision == "int8"
         self._model = model
         self._open()
-        self.batch_size = batch_size or max(4, self._streams)
+        self.batch_size = batch_size or max(4, self._side_by_side.streams)
 
     def submit(self, rows: Sequence[Inputs]) -> Callable[[], list[Output]]:
         if self._pid != os.getpid():
             self._open()
-        futures = [self._pool.submit(self._run, row["pixels"].reshape(-1, *row["pixels"].shape[-3:])) for row in rows]
+        stacks = [row["pixels"].reshape(-1, *row["pixels"].shape[-3:]) for row in rows]
+        with self._choosing:
+            compiled = self._choose(len(rows))
+            futures = [compiled.pool.submit(self._run, compiled, pixels) for pixels in stacks]
+            self._running += futures
         return lambda: [future.result() for future in futures]
 
-    def _run(self, pixels: np.ndarray) -> Output:
-        with inferring():
-            if not hasattr(self._local, "request"):
-                self._local.request = self._graph.create_infer_request()
-            outputs = self._local.request.infer([pixels] if self._head else [pixels, _NO_FLOOR])
+    def _choose(self, count: int) -> _Compiled:
+        self._running = [future for future in self._running if not future.done()]
+        self._lone_images = self._lone_images + 1 if count == 1 and not self._running else 0
+        if self._lone_images > 1 and not self._one_by_one and self._side_by_side.streams > 1:
+            self._one_by_one = _Compiled(self._graph, self.precision, 1, min(self._threads, _MOST_STREAMS))
+        return self._one_by_one if self._lone_images and self._one_by_one else self._side_by_side
+
+    def _run(self, compiled: _Compiled, pixels: np.ndarray) -> Output:
+        outputs = compiled.infer([pixels] if self._head else [pixels, _NO_FLOOR])
         if not self._head:
             return Output(outputs[0][0], bool(outputs[1][0]))
         standardised = (outputs[0][0] - self._head["mean"]) / self._head["std"]
@@ -85,18 +118,16 @@ class OpenVinoRuntime:
         self.to_inputs: ToInputs = partial(from_views, views)
         self._head = load_file(files[HEAD_FILE])
         threads = min(int(os.environ.get("OMP_NUM_THREADS", "").partition(",")[0] or usable_cores()), usable_cores())
-        sharing = {"NUM_STREAMS": str(min(threads, 16)), "INFERENCE_NUM_THREADS": threads, "ENABLE_CPU_PINNING": False}
-        options = settings_for(self.precision) | sharing | (ON_THIS_THREAD if _after_fork.is_child else {})
-        self._graph = core.compile_model(core.read_model(files[GRAPH_FILE]), "CPU", options)
-        self._streams = self._graph.get_property("OPTIMAL_NUMBER_OF_INFER_REQUESTS")
-        self._pool, self._local, self._pid = ThreadPoolExecutor(self._streams), threading.local(), os.getpid()
+        self._graph, self._threads, self._pid = core.read_model(files[GRAPH_FILE]), threads, os.getpid()
+        self._side_by_side = _Compiled(self._graph, self.precision, min(threads, _MOST_STREAMS), threads)
+        self._one_by_one, self._running, self._lone_images, self._choosing = None, [], 0, threading.Lock()
         _after_fork.runtimes.add(self)
         if self._int8:
             self._check(**load_file(files[CHECK_FILE]))
 
     def _check(self, pixels: np.ndarray, logits: np.ndarray) -> None:
         """At every start, since kernels for int8 differ between processors and have had sporadic faults."""
-        (found,) = self.submit([{"pixels": pixels}])()
+        found = self._side_by_side.pool.submit(self._run, self._side_by_side, pixels).result()
         if not np.allclose(found.logits, logits, atol=0.5, rtol=0.5):
             raise ConversionError("In int8, OpenVINO gives other scores for this model than PyTorch does.")
 

@@ -8,6 +8,7 @@ SOURCES = (
     "model/*.py",
     "storage/tracing.py",
     "scoring/optimising.py",
+    "scoring/rounding.py",
     "scoring/runtimes/conversion.py",
-    "scoring/runtimes/quantising.py",
+    "scoring/runtimes/networks.py",
 )

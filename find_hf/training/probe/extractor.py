@@ -1,7 +1,6 @@
 """The frozen backbone's features of stacks of views."""
 
 import hashlib
-import platform
 from collections.abc import Sequence
 from copy import deepcopy
 from typing import Any
@@ -15,7 +14,8 @@ from ...images.photographs import NAMES, photograph
 from ...model.tokens_find import vit_depth
 from ...recipes.probe import ProbeRecipe
 from ...scoring.optimising import fold_normalisation, prepare_for_inference
-from .rounding import rounding_patches
+from ...scoring.rounding import rounding_patches
+from ...scoring.runtimes.base import is_x86
 
 
 class Extractor:
@@ -23,7 +23,7 @@ class Extractor:
 
     def __init__(self, model: Any, processor: Any, accelerator: Accelerator, recipe: ProbeRecipe) -> None:
         self.device = accelerator.device
-        on_x86 = self.device.type == "cpu" and platform.machine().lower() in ("x86_64", "amd64")
+        on_x86 = self.device.type == "cpu" and is_x86()
         rounds = recipe.probe.int8 and on_x86 and vit_depth(model.backbone) > 0
         self.narrow = accelerator.mixed_precision == "bf16" and not rounds
         digest = hashlib.sha256()
