@@ -1,18 +1,18 @@
 #!/usr/bin/env bash
 # Every timing of a CPU in docs/speed.md. Run it from the repository's root, with nothing beside it.
+# PROCESSOR names the file for this kind of processor, such as avx2, vnni or bf16.
 set -euo pipefail
-tested=${TESTED:-data/val/corpus}
+tested=${TESTED:-data/val/corpus} processor=${PROCESSOR:-avx2}
 [ -d "$tested" ] || find-bench corpus "$tested" --split val
 speed() { find-bench speed --output "benchmark/results/speed/$1.json" "${@:2}"; }
 
-shipped() { speed "$1" --images "$tested" --model fast default --precision auto fp32 --seconds 15 --process-repeats 1; }
-default() { shipped default; } # On a processor with bf16.
-vnni() { shipped vnni; }       # On request, on a processor with VNNI and without bf16.
-avx2() {                       # On request, on a processor with neither.
-    speed avx2 --images "$tested" --model fast default --seconds 8 --process-repeats 0
+interfaces() {
+    speed "$processor" --of interfaces --images "$tested" --repeats "${REPEATS:-1}" \
+        --model fast default large released:{univfd,rine-2,ferretnet-s}
+    python benchmark/results/tradeoff.py "benchmark/results/speed/$processor.json"
 }
-rivals() { speed rivals --images "$tested" --model default released:{univfd,rine-2,ferretnet-s} --precision bf16 --seconds 5 --process-repeats 0; }
+workers() { speed workers --of workers --images "$tested" --count 100 --seconds 0; }
 training() { speed training --of training --seconds 6; }
 harness() { speed harness --of harness --repeats 2; }
-table2() { speed table2 --method find dire lare2 --repeats 2 --process-repeats 0; }
-for timing in ${@:-default rivals training harness table2}; do $timing; done
+table2() { speed table2 --method find dire lare2 --repeats 2; }
+for timing in ${@:-interfaces workers training harness table2}; do $timing; done

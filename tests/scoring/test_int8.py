@@ -14,7 +14,7 @@ from find_hf import Detector
 from find_hf.backbones import build_find
 from find_hf.errors import ConversionError
 from find_hf.model.heads_find import NEVER
-from find_hf.scoring.rounding import Rounded, RoundedForOpenVino, rounding_patches
+from find_hf.scoring.rounding import RoundedForScoring, RoundedForTraining, rounding_patches
 from find_hf.scoring.runtimes import conversion, precisions
 from find_hf.scoring.runtimes.networks import FromBytes
 from find_hf.storage import cache
@@ -79,18 +79,27 @@ def test_each_image_leaves_at_the_same_exit_as_in_floats(tmp_path):
 
 @pytest.mark.parametrize("args", [{}, {"qkv_bias": False}, {"init_values": 0.5}, {"qk_norm": True}])
 @torch.no_grad()
-def test_scoring_rounds_as_training_does(args):
+def test_scoring_rounds_more_finely_than_training(args):
     torch.manual_seed(0)
     model, processor = build_find(pretrained=False, backbone_args=TINY_ARGS | args)
     for parameter in model.eval().parameters():
         parameter.add_(torch.randn_like(parameter), alpha=0.2)
     pixels, found = processor(PICTURES, return_tensors="pt").pixel_values, []
-    for kind in (Rounded, RoundedForOpenVino):
+    for kind in (RoundedForScoring, RoundedForTraining):
         own = deepcopy(model)
         with rounding_patches(own.backbone, kind):
             exact = own.features(pixels)
         found.append(own.features(pixels))
-    assert (found[0] - found[1]).norm() < 0.5 * (found[0] - exact).norm() < 0.02 * exact.norm()
+    assert 0 < (found[0] - exact).norm() < 0.85 * (found[1] - exact).norm() < 0.04 * exact.norm()
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_no_two_products_can_overflow_sixteen_bits(seed):
+    torch.manual_seed(seed)
+    layer = torch.nn.Linear(64, 200).requires_grad_(False)
+    kernel = RoundedForScoring(layer, torch.randn(64), torch.rand(64)).kernel.int().view(200, 32, 2)
+    for sign in (1, -1):
+        assert 120 * 255 < 255 * (sign * kernel).clamp_min(0).sum(-1).max() < 2**15
 
 
 def test_a_fault_in_the_last_stage_is_noticed_at_the_start(tmp_path, monkeypatch):

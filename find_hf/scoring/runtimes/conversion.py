@@ -20,7 +20,7 @@ from ...model.tokens_find import vit_depth
 from ...storage.loading import load_model
 from ...storage.locating import StoredModel
 from ...storage.openvino_core import core, inferring, ov
-from ..rounding import RoundedForOpenVino, rounding_patches
+from ..rounding import RoundedForScoring, rounding_patches
 from .converted import CHECK_FILE, GRAPH_FILE, HEAD_FILE, SETTINGS_FILE
 from .networks import EVERY_STAGE, FromBytes
 from .precisions import EXACT, ON_THIS_THREAD
@@ -44,7 +44,7 @@ def convert(stored: StoredModel, output: Path, int8: bool) -> None:
         progress.update()
 
         examples = [torch.from_numpy(processor.views.stack(image)) for image in _fixed_images()][: None if int8 else 1]
-        with rounding_patches(model.backbone, RoundedForOpenVino) if int8 else nullcontext():
+        with rounding_patches(model.backbone, RoundedForScoring) if int8 else nullcontext():
             features = torch.cat([network.features(pixels) for pixels in examples])
         row = int(model.head.distance_from_exits(features).argmax())  # So that it tests as many stages as it can.
         pixels, logits = examples[row], model.head(features)[row]

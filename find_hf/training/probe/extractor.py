@@ -14,7 +14,7 @@ from ...images.photographs import NAMES, photograph
 from ...model.tokens_find import vit_depth
 from ...recipes.probe import ProbeRecipe
 from ...scoring.optimising import fold_normalisation, prepare_for_inference
-from ...scoring.rounding import rounding_patches
+from ...scoring.rounding import RoundedForTraining, rounding_patches
 from ...scoring.runtimes.base import is_x86
 
 
@@ -38,7 +38,7 @@ class Extractor:
         self.model: Any = prepare_for_inference(model, self.device, "bf16" if self.narrow else "fp32")
         self.batch_size, self.width, self.views = recipe.batch_size, len(model.head.mean), processor.views.count
         if rounds:
-            with rounding_patches(model.backbone):
+            with rounding_patches(model.backbone, RoundedForTraining):
                 self([processor.views.stack(open_image(photograph(name))) for name in NAMES])
 
     @torch.inference_mode()
