@@ -69,12 +69,12 @@ def test_the_cards_thresholds_lie_on_the_roc_curve():
         assert f"| {rate}% | {100 * caught[flagged <= rate / 100].max():.1f} [" in card
 
 
-@pytest.mark.parametrize(("column", "name"), [(1, "default"), (2, "fast")])
+@pytest.mark.parametrize(("column", "name"), [(1, "default"), (2, "fast"), (3, "large")])
 def test_the_readmes_figures_are_the_cards(column, name):
     cells = [row.strip("| ").split(" | ")[column] for row in figures(text_of("README.md"))]
     estimates, (speed,) = ([cell for cell in cells if ("[" in cell) == wanted] for wanted in (True, False))
     assert len(estimates) == 8 and all(f"| {cell} |" in text_of(f"model_cards/{name}/README.md") for cell in estimates)
-    assert re.search(rf"^\| {name}, openvino fp32 \|.*\] \| {speed} \|", text_of("docs/speed.md"), re.MULTILINE)
+    assert re.search(rf"^\| {name} \| int8 \| {speed} \|", text_of("docs/speed.md"), re.MULTILINE)
 
 
 def test_links_lead_somewhere():

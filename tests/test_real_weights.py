@@ -51,17 +51,17 @@ exact = list(Detector.load(precision="fp32").score_many(grainy))
 assert max(exact) < 0.5 and list(fast.score_many(grainy)) == pytest.approx(exact, abs=0.03), exact
 print("same")
 """
-FAST = """
-import pytest
+OTHER_SHIPPED = """
+import sys, pytest
 from find_hf import Detector, pretrained
 from find_hf.images import open_image
 from find_hf.images.photographs import example_files
 from transformers import pipeline
 
 images = [open_image(data) for name, data in example_files().items() if not name.endswith(".txt")]
-scores = list(Detector.load("fast", precision="fp32").score_many(images))
+scores = list(Detector.load(sys.argv[1], precision="fp32", runtime=sys.argv[2]).score_many(images))
 assert max(scores[::2]) < 0.5 and all(photo < redrawn for photo, redrawn in zip(scores[::2], scores[1::2])), scores
-piped = pipeline("image-classification", model=pretrained("fast"), device="cpu")(images)
+piped = pipeline("image-classification", model=pretrained(sys.argv[1]), device="cpu")(images)
 assert [{r["label"]: r["score"] for r in rows}["generated"] for rows in piped] == pytest.approx(scores, abs=1e-4)
 print("same")
 """
@@ -140,5 +140,6 @@ def test_default_detector_scores_the_examples_alike_in_every_interface(real_hub,
     assert python("-c", DEFAULT, tmp_path, env=real_hub).stdout.split()[-1] == "same"
 
 
-def test_fast_scores_the_examples_alike_in_every_interface(real_hub):
-    assert python("-c", FAST, env=real_hub).stdout.split()[-1] == "same"
+@pytest.mark.parametrize(("name", "runtime"), [("fast", "auto"), ("large", "torch")])
+def test_the_other_detectors_score_the_examples_alike_in_every_interface(real_hub, name, runtime):
+    assert python("-c", OTHER_SHIPPED, name, runtime, env=real_hub).stdout.split()[-1] == "same"

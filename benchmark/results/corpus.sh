@@ -8,11 +8,13 @@ pack() { find-bench pack "$runs/$1" --output "benchmark/results/$1.parquet"; }
 
 corpus() {
     run corpus "$test/labels.csv" --track raw distorted --precision fp32 --model default fast
+    run corpus "$test/labels.csv" --track raw distorted --precision int8 --model large
     pack corpus
     python benchmark/results/figures.py
 }
 ours() { # Beside the rivals, whose scores `rivals` adds.
     run rivals "$val/labels.csv" --track raw matched resaved --test-part 240 --precision fp32 --model default fast
+    run rivals "$val/labels.csv" --track raw --test-part 240 --precision int8 --model large
     pack rivals
 }
 rivals() {
@@ -25,8 +27,8 @@ older() {
     pack older
 }
 precision() {
-    for precision in fp32 bf16 int8; do
-        run precision "$val/labels.csv" --track raw --precision $precision --model default
+    for precision in ${PRECISIONS:-fp32 int8}; do
+        run precision "$val/labels.csv" --track raw --test-part 240 --precision "$precision" --model default fast
     done
     pack precision
 }

@@ -7,12 +7,13 @@ tested=${TESTED:-data/val/corpus} processor=${PROCESSOR:-avx2}
 speed() { find-bench speed --output "benchmark/results/speed/$1.json" "${@:2}"; }
 
 interfaces() {
-    speed "$processor" --of interfaces --images "$tested" --repeats "${REPEATS:-1}" \
+    speed "$processor" --of interfaces --images "$tested" --count 24 --repeats "${REPEATS:-1}" --process-repeats 0 \
         --model fast default large released:{univfd,rine-2,ferretnet-s}
     python benchmark/results/tradeoff.py "benchmark/results/speed/$processor.json"
 }
-workers() { speed workers --of workers --images "$tested" --count 100 --seconds 0; }
+starts() { speed starts --of interfaces --images "$tested" --count 1 --repeats 1; }
+workers() { speed workers --of workers --images "$tested" --count 100 --seconds 0 --repeats 2; }
 training() { speed training --of training --seconds 6; }
 harness() { speed harness --of harness --repeats 2; }
 table2() { speed table2 --method find dire lare2 --repeats 2; }
-for timing in ${@:-interfaces workers training harness table2}; do $timing; done
+for timing in ${@:-interfaces starts workers training harness table2}; do $timing; done

@@ -105,7 +105,7 @@ def test_a_failing_connection_stops_the_run_but_deleted_files_do_not(rebuild, hu
     monkeypatch.setattr(fetching, "MAX_FAILURES_IN_A_ROW", 2)
     hub.plain_files = {}
     assert rebuild().code == 1
-    monkeypatch.setattr(fetching.HTTPAdapter, "send", time_out)
+    monkeypatch.setattr("find_hf.github.HTTPAdapter.send", time_out)
     done = rebuild()
     assert done.code == 2 and "2 files in a row" in done.err and "timed out" in done.err
 

@@ -1,7 +1,9 @@
 """The control: a detector that sees a file's format and size, and never its pixels."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache, lru_cache, partial
+from itertools import islice
 
 from PIL import Image
 
@@ -9,7 +11,7 @@ from find_hf.data import ImageSet, Row, file_classifier, file_examples, file_fea
 from find_hf.errors import ImageError
 from find_hf.images import encode
 from find_hf.labels import GENERATED, REAL
-from find_hf.scoring import LazySource
+from find_hf.scoring import LazySource, usable_cores
 
 from .header import DetectorInfo, digest
 from .runnable import RunnableDetector
@@ -52,13 +54,19 @@ class Control:
         self._score = lru_cache(4096)(lambda features: round(float(trees.predict_proba([features])[0, GENERATED]), 9))
 
     def score_many(self, images: Iterable[LazySource]) -> Iterator[float | ImageError]:
-        for source in images:
-            try:
-                features = file_features(source() if callable(source) else source)
-            except ImageError as error:
-                yield error
-            else:
-                yield self._score(tuple(features))
+        """In threads, since making a track's file of each image is nearly all of the work."""
+        sources, cores = iter(images), usable_cores()
+        with ThreadPoolExecutor(cores) as pool:
+            while part := list(islice(sources, 8 * cores)):
+                for found in pool.map(_features, part):
+                    yield found if isinstance(found, ImageError) else self._score(found)
+
+
+def _features(source: LazySource) -> tuple[float, ...] | ImageError:
+    try:
+        return tuple(file_features(source() if callable(source) else source))
+    except ImageError as error:
+        return error
 
 
 def _typical_rows() -> Iterator[Row]:
