@@ -96,15 +96,38 @@ class BaselineModel(RecordsFollowWeights, PreTrainedModel):
         num_items_in_batch: torch.Tensor | int | None = None,
         **kwargs: Any,
     ) -> ImageClassifierOutput:
-        logits = self.classify(pixel_values).float()
+        return self._output(self.classify(pixel_values), labels, num_items_in_batch)
+
+    def _output(
+        self, logits: torch.Tensor, labels: torch.Tensor | None = None, count: torch.Tensor | int | None = None
+    ) -> ImageClassifierOutput:
+        logits = logits.float()
         if logits.shape[1] == 1:  # Softmax and cross-entropy on (0, z) are sigmoid and binary cross-entropy on z.
             logits = F.pad(logits, (1, 0))
         if self.config.logit_shift:
             logits = torch.stack([logits[:, 0], logits[:, 1] + self.config.logit_shift], dim=1)
         if labels is None:
             return ImageClassifierOutput(logits=logits)
-        count = len(labels) if num_items_in_batch is None else num_items_in_batch
+        count = len(labels) if count is None else count
         return ImageClassifierOutput(loss=F.cross_entropy(logits, labels, reduction="sum") / count, logits=logits)
+
+
+class FrozenBackboneModel(BaselineModel):
+    """Only `decide` learns, so training can keep the backbone's features: see a recipe's `feature_draws`."""
+
+    def frozen_features(self, pixel_values: torch.Tensor) -> torch.Tensor:
+        return self.backbone(pixel_values)
+
+    def decide(self, features: torch.Tensor) -> torch.Tensor:
+        return self.head(features)
+
+    def classify(self, pixel_values: torch.Tensor) -> torch.Tensor:
+        if pixel_values.ndim == 5:  # Several crops of each image.
+            return torch.stack([self.classify(crops) for crops in pixel_values.unbind(1)]).mean(0)
+        return self.decide(self.frozen_features(pixel_values))
+
+    def from_features(self, features: torch.Tensor) -> ImageClassifierOutput:
+        return self._output(self.decide(features))
 
 
 def feature_width(backbone: Any) -> int:

@@ -11,7 +11,7 @@ from find_hf.errors import UsageError
 from find_hf.methods import Release
 from find_hf.storage import Released, renamed
 
-from .base import PROGAN_4, BaselineConfig, BaselineModel, BaselineOptions, register
+from .base import PROGAN_4, BaselineConfig, BaselineModel, BaselineOptions, FrozenBackboneModel, register
 from .processing import BaselineImageProcessor, square_view
 
 _SOURCE = "mever-team/rine", "9b7fd5857cc205d0412be6aeee0d7611b95bd620"
@@ -37,7 +37,7 @@ class RineConfig(BaselineConfig):
     layers: int = 2
 
 
-class RineForImageClassification(BaselineModel):
+class RineForImageClassification(FrozenBackboneModel):
     config_class = RineConfig
 
     def assemble(self) -> None:
@@ -49,8 +49,8 @@ class RineForImageClassification(BaselineModel):
         self.all_blocks = nn.Sequential(nn.Dropout(), *_dense(width, width, layers))
         self.head = nn.Sequential(*_dense(width, width, 2), nn.Linear(width, 1))
 
-    def class_tokens(self, pixel_values: torch.Tensor) -> torch.Tensor:
-        """From the middle of each block, after its second norm. timm offers only the blocks' outputs."""
+    def frozen_features(self, pixel_values: torch.Tensor) -> torch.Tensor:
+        """The class token within each block, after its second norm. timm offers only the blocks' outputs."""
         vit, taken = self.backbone, []
         tokens = vit.norm_pre(vit._pos_embed(vit.patch_embed(pixel_values)))
         for block in vit.blocks:
@@ -60,11 +60,8 @@ class RineForImageClassification(BaselineModel):
             tokens = tokens + block.ls2(block.mlp(normed))
         return torch.stack(taken, dim=1)
 
-    def classify(self, pixel_values: torch.Tensor) -> torch.Tensor:
-        if pixel_values.ndim == 5:  # Several crops of each image.
-            return torch.stack([self.classify(crops) for crops in pixel_values.unbind(1)]).mean(0)
-        features = self.importance.softmax(1) * self.each_block(self.class_tokens(pixel_values))
-        return self.head(self.all_blocks(features.sum(1)))
+    def decide(self, features: torch.Tensor) -> torch.Tensor:
+        return self.head(self.all_blocks((self.importance.softmax(1) * self.each_block(features)).sum(1)))
 
 
 class Options(BaselineOptions):

@@ -9,7 +9,15 @@ from find_hf.methods import Release
 from find_hf.recipes import BACKBONES, timm_name
 from find_hf.storage import Released, renamed
 
-from .base import BaselineConfig, BaselineModel, BaselineOptions, feature_width, one_logit, register
+from .base import (
+    BaselineConfig,
+    BaselineModel,
+    BaselineOptions,
+    FrozenBackboneModel,
+    feature_width,
+    one_logit,
+    register,
+)
 from .processing import BaselineImageProcessor, square_view
 
 _RELEASES = [
@@ -30,7 +38,7 @@ class UnivFdConfig(BaselineConfig):
     model_type = "univfd"
 
 
-class UnivFdForImageClassification(BaselineModel):
+class UnivFdForImageClassification(FrozenBackboneModel):
     config_class = UnivFdConfig
 
     def assemble(self) -> None:

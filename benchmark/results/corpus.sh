@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The shipped detectors' boards, the cost of each precision, and the test of the noised copies.
+# The shipped detectors' boards, and the cost of each precision.
 # Run it from the repository's root. TEST and VAL hold the corpus's splits, each fetched alone with --split.
 set -euo pipefail
 runs=${RUNS:-runs} test=${TEST:-data/test/corpus} val=${VAL:-data/val/corpus}
@@ -7,8 +7,8 @@ run() { find-bench run --output "$runs/$1" --data "${@:2}"; }
 pack() { find-bench pack "$runs/$1" --output "benchmark/results/$1.parquet"; }
 
 corpus() {
-    run corpus "$test/labels.csv" --track raw distorted --precision fp32 --model default fast
-    run corpus "$test/labels.csv" --track raw distorted --precision int8 --model large
+    run corpus "$test/labels.csv" --track raw resaved distorted --precision fp32 --model default fast
+    run corpus "$test/labels.csv" --track raw resaved distorted --precision int8 --model large
     pack corpus
     python benchmark/results/figures.py
 }
@@ -32,14 +32,4 @@ precision() {
     done
     pack precision
 }
-noise() { # TRAIN_VAL holds those two splits, and not `test`.
-    for seed in ${SEEDS:-0}; do
-        for kinds in '["real"]' '[]'; do
-            run noise "${TRAIN_VAL:-data/train-val/corpus}/labels.csv" \
-                --method find --recipe quick --protocol pooled --max-samples 2224 --epochs 1 --seed "$seed" \
-                --set "noise.kinds=$kinds" --train-track matched --track matched --test-part 400
-        done
-    done
-    pack noise
-}
-for experiment in ${@:-corpus ours rivals older precision noise}; do $experiment; done
+for experiment in ${@:-corpus ours rivals older precision}; do $experiment; done

@@ -54,6 +54,7 @@ class FineTuneRecipe(Recipe):
     epochs: PositiveInt
     label_smoothing: Share = 0.0
     statistics_images: Annotated[int, Field(ge=0)] = 0
+    feature_draws: Annotated[int, Field(ge=0)] = 0
     optimizer: OptimizerSettings = OptimizerSettings()
     augment: AugmentSettings = AugmentSettings()
     selection: SelectionSettings = SelectionSettings()

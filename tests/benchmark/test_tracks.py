@@ -1,12 +1,16 @@
 import io
+from collections import Counter
 
 import numpy as np
 import pytest
-from find_benchmark.run.tracks import GROUPS, TRACKS
+from find_benchmark.run import track_files
+from find_benchmark.run.results import read_results
+from find_benchmark.run.tracks import GROUPS, TRACKS, Track
 from helpers import picture, write_classes
 from PIL import Image, JpegImagePlugin
 from scipy.ndimage import gaussian_filter
 
+from find_hf import Detector
 from find_hf.data import open_data
 from find_hf.images import encode, open_image
 
@@ -73,3 +77,18 @@ def test_one_sided_tracks():
     assert header(through("fakes-jpeg96", label=1))[0] == "JPEG" and TRACKS["fakes-jpeg96"].leaky
     assert (np.asarray(open_image(through("grain10")), float) - PICTURE).std() == pytest.approx(10, abs=0.1)
     assert through("grain10") == through("grain10")
+
+
+@pytest.mark.parametrize(("room", "times"), [(2**30, 1), (0, 3)])
+def test_a_run_makes_each_file_once_while_it_has_room(cli, tiny_model, stack_model, tmp_path, monkeypatch, room, times):
+    data, made, apply = write_classes(tmp_path / "data/val", 3, 3).parent, Counter(), Track.apply
+    monkeypatch.setattr(track_files, "_MOST_BYTES", room)
+    monkeypatch.setattr(Track, "apply", lambda own, row, crop: made.update([row["id"]]) or apply(own, row, crop))
+    call = ["--data", data, "--output", tmp_path / "out", "--track=distorted", "--model", tiny_model, stack_model]
+    assert cli("find-bench", "run", *call, "--precision=fp32").code == 0
+    del made[""]  # The blank files on which the control is fitted.
+    assert list(made.values()) == [times] * 6
+    (last,) = (own for own in read_results(tmp_path / "out") if own.header.detector.name == "stack")
+    detector = Detector.load(stack_model, precision="fp32")
+    files = {row["id"]: apply(TRACKS["distorted"], row) for row in open_data(data).load("val", ())}
+    assert {row.id: row.score for row in last.rows()} == pytest.approx({k: detector.score(v) for k, v in files.items()})

@@ -22,6 +22,7 @@ from .image_scores import ImageScore
 from .results import Result
 from .runnable import RunnableDetector
 from .testsets import TestSet
+from .track_files import TrackFiles
 
 logger = logging.getLogger(__name__)
 
@@ -30,7 +31,12 @@ CHUNK = 64
 
 
 def score_cell(
-    runnable: RunnableDetector, test: TestSet, header: Header, stored: Iterable[Result], unfinished: Path
+    runnable: RunnableDetector,
+    test: TestSet,
+    header: Header,
+    stored: Iterable[Result],
+    unfinished: Path,
+    files: TrackFiles,
 ) -> list[ImageScore]:
     """The cell's rows. Scores come from `stored` results, then from what a killed run left, then from the detector."""
     state, rows = PartialState(), unscored_rows(test.images)
@@ -43,7 +49,7 @@ def score_cell(
         return rows
 
     mine = np.array(missing[state.process_index :: state.num_processes], dtype=int)
-    outcomes = zip(mine.tolist(), _outcomes(runnable, test, test.images.select(mine)), strict=True)
+    outcomes = zip(mine.tolist(), _outcomes(runnable, test, test.images.select(mine), files), strict=True)
     name = f"{header.detector.title} → {header.test_subset}, {header.track}"
     with tqdm(desc=name, total=len(missing), unit="image", disable=not state.is_main_process) as bar:
         for _ in range(0, len(missing), CHUNK * state.num_processes):
@@ -87,10 +93,13 @@ def _unfinished_scores(path: Path) -> Iterator[ImageScore]:
             yield ImageScore.model_validate_json(line)
 
 
-def _outcomes(runnable: RunnableDetector, test: TestSet, images: ImageSet) -> Iterator[dict[str, object]]:
+def _outcomes(
+    runnable: RunnableDetector, test: TestSet, images: ImageSet, files: TrackFiles
+) -> Iterator[dict[str, object]]:
     """A failure is stored as the file's only if reading the file alone fails too. Any other stops the run."""
     rows, to_score = tee(images)
-    results = runnable.load(test.track).score_many(partial(test.track.apply, row, test.crop) for row in to_score)
+    sources = (partial(files.get, test, row, content) for row, content in zip(to_score, images.digests, strict=True))
+    results = runnable.load(test.track).score_many(sources)
     for row, result in zip(rows, results, strict=True):
         if not isinstance(result, ImageError):
             yield {"score": result}

@@ -5,10 +5,10 @@ import platform
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from importlib.metadata import version
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, TemporaryFile
 from typing import Any
 
 import torch
@@ -29,6 +29,7 @@ from .plan import Plan
 from .results import Result
 from .runnable import RunnableDetector
 from .testsets import TestSet
+from .track_files import TrackFiles
 from .variants import Training
 
 logger = logging.getLogger(__name__)
@@ -50,15 +51,17 @@ class Evaluation:
         plan = self.plan
         for training in {id(training.variant): training for training in plan.trainings}.values():
             training.job(plan.data).trainer.check(self.training)
-        for runnable in imports:
-            self._score(runnable)
-        for options in plan.detectors:
-            with self.open(options) as runnable:
-                self._score(runnable)
-        for training in plan.trainings:
-            if model := self._train(training):
-                self._score(self.trained(training, model))
-        self._score(control(plan.known_training))
+        with TemporaryFile(buffering=0) as file:
+            score = partial(self._score, files=TrackFiles(file))
+            for runnable in imports:
+                score(runnable)
+            for options in plan.detectors:
+                with self.open(options) as runnable:
+                    score(runnable)
+            for training in plan.trainings:
+                if model := self._train(training):
+                    score(self.trained(training, model))
+            score(control(plan.known_training))
         self.state.wait_for_everyone()
         if self.left_to_others:
             logger.info(
@@ -98,16 +101,18 @@ class Evaluation:
                 train(job, model, self.training)
             return model
 
-    def _score(self, runnable: RunnableDetector) -> None:
+    def _score(self, runnable: RunnableDetector, files: TrackFiles) -> None:
         headers = [[self.header(runnable, test) for test in tests] for tests in self.plan.tests]
         own = [header for group in headers for header in group]
         self._headers += own
         finished = self._finished(own)
         for tests, group in zip(self.plan.tests, headers, strict=True):
             if not finished.issuperset(header.key for header in group):
-                self._score_group(runnable, tests, group)
+                self._score_group(runnable, tests, group, files)
 
-    def _score_group(self, runnable: RunnableDetector, tests: Sequence[TestSet], headers: Sequence[Header]) -> None:
+    def _score_group(
+        self, runnable: RunnableDetector, tests: Sequence[TestSet], headers: Sequence[Header], files: TrackFiles
+    ) -> None:
         # What holds for one run alone is neither shared with other jobs nor resumed.
         alone = bool(runnable.info.run_started)
         with TemporaryDirectory() if alone else self.folder.claim(sorted(h.key for h in headers)) as scratch:
@@ -118,7 +123,7 @@ class Evaluation:
             machine = {} if runnable.info.source == "imported" else self._machine
             for test, header in zip(tests, headers, strict=True):
                 if header.key not in finished:
-                    rows = score_cell(runnable, test, header, self.folder.reusable(test), unfinished)
+                    rows = score_cell(runnable, test, header, self.folder.reusable(test), unfinished, files)
                     if self.state.is_main_process:
                         self.folder.write(header.model_copy(update=machine), rows)
             if self.state.is_main_process:

@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+import numpy as np
 import torch
 from accelerate.utils import broadcast_object_list, gather_object
 from PIL import Image
@@ -23,6 +24,7 @@ from ..checkpoint import CHECKPOINT_FILE
 from ..damage import Damage
 from ..trainer import Run
 from .batches import Loader, Portion, create_loader
+from .kept import Batch, KeptFeatures
 from .optim import create_optimizer, lr_factor
 from .state import restore_state, save_state
 from .step import accumulate_gradients, set_training_mode
@@ -41,7 +43,8 @@ class Loop:
         model.to(accelerator.device, memory_format=hardware.memory_format)
         optimizer = create_optimizer(model, recipe.optimizer)
         self.best = restore_state(run.output / CHECKPOINT_FILE, model, optimizer) if progress.step else {}
-        self.parallel_model, self.optimizer = accelerator.prepare(model, optimizer)
+        self.kept = KeptFeatures(model, accelerator, self.micro_batch) if recipe.feature_draws else None
+        self.parallel_model, self.optimizer = accelerator.prepare(self.kept or model, optimizer)
         if hardware.compile:
             self.parallel_model = torch.compile(self.parallel_model)
         if accelerator.scaler and progress.scaler:
@@ -60,10 +63,8 @@ class Loop:
             for epoch in range(progress.step // per_epoch, self.recipe.epochs):
                 if epoch and self.recipe.optimizer.lr * self._lr_factor(total) < self.recipe.optimizer.stop_lr:
                     break
-                seed = derive_seed(self.run.seed, "epoch", epoch)
-                portions = self.loader.portions(training.shuffled(seed), seed, progress.step % per_epoch)
-                for portion in self._noting_damage(portions):
-                    self._step(portion, total)
+                for batch in self._epoch(training, epoch, progress.step % per_epoch):
+                    self._step(batch, total)
                     if progress.epoch_losses:
                         bar.set_postfix(epoch=epoch + 1, loss=progress.epoch_losses[-1], refresh=False)
                     bar.update()
@@ -72,21 +73,31 @@ class Loop:
                 self._end_epoch(epoch + 1, validation)
         self.model.to(memory_format=torch.contiguous_format).load_state_dict(self.best, strict=False)
 
+    def _epoch(self, training: ImageSet, epoch: int, skip: int) -> Iterable[Batch]:
+        """With kept features, the batches of the first `feature_draws` epochs come again, in new orders."""
+        draw = epoch % self.recipe.feature_draws if self.kept else epoch
+        seed = derive_seed(self.run.seed, "epoch", draw)
+        batches = self._batches(self.loader, training.shuffled(seed), seed, 0 if self.kept else skip)
+        if not self.kept:
+            return batches
+        kept = self.kept.keep(draw, batches)
+        order = np.random.default_rng(derive_seed(self.run.seed, "order", epoch)).permutation(len(kept))
+        return [kept[number] for number in (order if epoch > draw else sorted(order))[skip:]]
+
     def _lr_factor(self, total: int) -> float:
         accuracies = [record["val/balanced_accuracy"] for record in self.progress.history]
         return lr_factor(self.recipe.optimizer, self.progress.step, total, accuracies)
 
-    def _step(self, portion: Portion, total: int) -> None:
+    def _step(self, batch: Batch, total: int) -> None:
         progress, accelerator, settings = self.progress, self.accelerator, self.recipe.optimizer
         torch.manual_seed(derive_seed(self.run.seed, "step", progress.step, accelerator.process_index))
         for group in self.optimizer.param_groups:
             group["lr"] = group["peak_lr"] * self._lr_factor(total)
         set_training_mode(self.parallel_model)
-        batch = self._to_batch(self.loader, portion)
         loss = accumulate_gradients(
             accelerator,
             self.parallel_model,
-            batch["pixel_values"].to(memory_format=self.run.hardware.memory_format),
+            batch["pixel_values"],
             batch["labels"],
             self.micro_batch,
             self.recipe.label_smoothing,
@@ -108,10 +119,10 @@ class Loop:
         progress = self.progress
         if not progress.epoch_losses:
             raise UsageError("None of the training images can be read.")
-        portions = self._noting_damage(self.plain_loader.portions(validation, seed=0))
         self._share_buffers()
-        batches = (self._to_batch(self.plain_loader, portion) for portion in portions if portion.crops)
-        metrics = validate(self.model, batches, self.micro_batch)
+        batches: Iterable[Batch] = (b for b in self._batches(self.plain_loader, validation, 0) if len(b["labels"]))
+        batches = self.kept.keep("validation", batches) if self.kept else batches
+        metrics = validate(self.kept or self.model, batches, self.micro_batch)
         metrics["train/epoch_loss"] = sum(progress.epoch_losses) / len(progress.epoch_losses)
         self.accelerator.log(metrics, step=progress.step)
         record = {"epoch": epoch, "step": progress.step, **metrics}
@@ -148,7 +159,7 @@ class Loop:
         if batches:
             self.model.fit_statistics(batches)
 
-    def _to_batch(self, loader: Loader, portion: Portion) -> dict[str, torch.Tensor]:
+    def _to_batch(self, loader: Loader, portion: Portion) -> Batch:
         """Noise is added on the device: at thousands of images a second, workers could not keep up."""
         device = self.accelerator.device
         if portion.crops is None:
@@ -157,11 +168,14 @@ class Loop:
             return {"pixel_values": nothing, "labels": torch.empty(0, dtype=torch.long, device=device)}
         return loader.collator.finish(portion.crops._replace(images=portion.crops.images.to(device, non_blocking=True)))
 
-    def _noting_damage(self, portions: Iterable[Portion]) -> Iterator[Portion]:
-        for portion in portions:
+    def _batches(self, loader: Loader, images: ImageSet, seed: int, skip: int = 0) -> Iterator[Batch]:
+        for portion in loader.portions(images, seed, skip):
             for outcome in portion.outcomes:
                 self._damage.note(*outcome)
-            yield portion
+            batch = self._to_batch(loader, portion)
+            if batch["pixel_values"].ndim == 4:
+                batch["pixel_values"] = batch["pixel_values"].to(memory_format=self.run.hardware.memory_format)
+            yield batch
 
     def _checkpoint_due(self) -> bool:
         """The main process's clock decides for all."""
