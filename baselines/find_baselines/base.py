@@ -112,24 +112,6 @@ class BaselineModel(RecordsFollowWeights, PreTrainedModel):
         return ImageClassifierOutput(loss=F.cross_entropy(logits, labels, reduction="sum") / count, logits=logits)
 
 
-class FrozenBackboneModel(BaselineModel):
-    """Only `decide` learns, so training can keep the backbone's features: see a recipe's `feature_draws`."""
-
-    def frozen_features(self, pixel_values: torch.Tensor) -> torch.Tensor:
-        return self.backbone(pixel_values)
-
-    def decide(self, features: torch.Tensor) -> torch.Tensor:
-        return self.head(features)
-
-    def classify(self, pixel_values: torch.Tensor) -> torch.Tensor:
-        if pixel_values.ndim == 5:  # Several crops of each image.
-            return torch.stack([self.classify(crops) for crops in pixel_values.unbind(1)]).mean(0)
-        return self.decide(self.frozen_features(pixel_values))
-
-    def from_features(self, features: torch.Tensor) -> ImageClassifierOutput:
-        return self._output(self.decide(features))
-
-
 def feature_width(backbone: Any) -> int:
     """The width of a timm network's output, which for CLIP may be its projection."""
     return int(backbone.num_classes or backbone.head_hidden_size)

@@ -1,4 +1,4 @@
-"""Error maps on disk, lossless and keyed by the pixels and settings that they came from."""
+"""Error maps and class tokens on disk, lossless and keyed by the pixels and settings that they came from."""
 
 import hashlib
 import json

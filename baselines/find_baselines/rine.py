@@ -4,14 +4,14 @@ from typing import Any
 
 import torch
 from pydantic import PositiveInt
-from timm.models.vision_transformer import VisionTransformer
 from torch import nn
 
 from find_hf.errors import UsageError
 from find_hf.methods import Release
 from find_hf.storage import Released, renamed
 
-from .base import PROGAN_4, BaselineConfig, BaselineModel, BaselineOptions, FrozenBackboneModel, register
+from .base import PROGAN_4, BaselineConfig, BaselineModel, BaselineOptions, register
+from .frozen import FrozenBackboneModel, has_class_tokens
 from .processing import BaselineImageProcessor, square_view
 
 _SOURCE = "mever-team/rine", "9b7fd5857cc205d0412be6aeee0d7611b95bd620"
@@ -42,7 +42,7 @@ class RineForImageClassification(FrozenBackboneModel):
 
     def assemble(self) -> None:
         vit, width, layers = self.backbone.requires_grad_(False), self.config.width, self.config.layers
-        if not isinstance(vit, VisionTransformer) or vit.cls_token is None:
+        if not has_class_tokens(vit):
             raise UsageError("rine needs a plain vision transformer with a class token, such as clip-vit-l14.")
         self.each_block = nn.Sequential(nn.Dropout(), *_dense(vit.embed_dim, width, layers))
         self.importance = nn.Parameter(torch.randn(1, len(vit.blocks), width))
@@ -50,15 +50,7 @@ class RineForImageClassification(FrozenBackboneModel):
         self.head = nn.Sequential(*_dense(width, width, 2), nn.Linear(width, 1))
 
     def frozen_features(self, pixel_values: torch.Tensor) -> torch.Tensor:
-        """The class token within each block, after its second norm. timm offers only the blocks' outputs."""
-        vit, taken = self.backbone, []
-        tokens = vit.norm_pre(vit._pos_embed(vit.patch_embed(pixel_values)))
-        for block in vit.blocks:
-            tokens = tokens + block.ls1(block.attn(block.norm1(tokens)))
-            normed = block.norm2(tokens)
-            taken.append(normed[:, 0].clone())  # A view would keep all tokens in memory.
-            tokens = tokens + block.ls2(block.mlp(normed))
-        return torch.stack(taken, dim=1)
+        return self.class_tokens(pixel_values)[:, :-1]
 
     def decide(self, features: torch.Tensor) -> torch.Tensor:
         return self.head(self.all_blocks((self.importance.softmax(1) * self.each_block(features)).sum(1)))

@@ -3,21 +3,15 @@
 from typing import Any
 
 import timm
+import torch
 from timm.models.vision_transformer import checkpoint_filter_fn
 
 from find_hf.methods import Release
 from find_hf.recipes import BACKBONES, timm_name
 from find_hf.storage import Released, renamed
 
-from .base import (
-    BaselineConfig,
-    BaselineModel,
-    BaselineOptions,
-    FrozenBackboneModel,
-    feature_width,
-    one_logit,
-    register,
-)
+from .base import BaselineConfig, BaselineModel, BaselineOptions, feature_width, one_logit, register
+from .frozen import FrozenBackboneModel, has_class_tokens
 from .processing import BaselineImageProcessor, square_view
 
 _RELEASES = [
@@ -44,6 +38,12 @@ class UnivFdForImageClassification(FrozenBackboneModel):
     def assemble(self) -> None:
         self.backbone.requires_grad_(False)
         self.head = one_logit(feature_width(self.backbone))
+
+    def frozen_features(self, pixel_values: torch.Tensor) -> torch.Tensor:
+        vit = self.backbone
+        if has_class_tokens(vit) and vit.global_pool == "token":
+            return vit.forward_head(vit.norm(self.class_tokens(pixel_values)[:, -1:]))
+        return vit(pixel_values)
 
 
 class Options(BaselineOptions):

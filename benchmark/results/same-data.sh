@@ -14,13 +14,13 @@ rival() { train "$1" --method "$1" --recipe paper --set={batch_size=16,optimizer
 from_scratch() { rival "$@" --set optimizer.lr=1e-3 --epochs 6 --channels-last; }
 frozen() { rival "$@" --backbone clip-vit-b16 --set feature_draws=1; }
 
-cnnspot() { rival cnnspot --epochs 4 --channels-last; }
+cnnspot() { rival cnnspot --epochs 3 --channels-last; }
 npr() { from_scratch npr; }
 ferretnet() { from_scratch ferretnet --set model.width=32; }
 univfd() { frozen univfd --set optimizer.lr=1e-3 --epochs 30; }
 rine() { frozen rine --set batch_size=128 --epochs 10; }
 paper() { train paper --recipe quick --set batch_size=16 --epochs 2; }
-ours() { recipe_of default && train ours "${recipe[@]}"; }
+ours() { recipe_of default && train ours "${recipe[@]}" --precision auto; }
 
 score() { find-bench run --data "${TEST:-data/test/corpus}/labels.csv" --output "$runs/board" "$@"; }
 tested() { # On the tracks in TRACKS. Jobs with different tracks can run side by side.

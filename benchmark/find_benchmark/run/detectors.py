@@ -117,7 +117,7 @@ def declared(runnable: RunnableDetector, name: str | None, trained_on: str | Non
 def _load(model: StoredModel, hardware: Hardware, batch_size: int | None, label: str | None) -> Detector:
     options: dict[str, Any] = {"device": hardware.device, "precision": hardware.precision, "batch_size": batch_size}
     detector = Detector.load(model, generated_label=label, first_only=True, **options)
-    # The models of one method's matrix then reconstruct each test image once between them.
+    # Models that differ only in their last layers then compute the rest once between them.
     if keep := getattr(getattr(detector.runtime, "model", None), "keep_test_maps", None):
         keep()
     return detector
