@@ -24,9 +24,11 @@ ours() { recipe_of default && train ours "${recipe[@]}" --precision auto; }
 
 score() { find-bench run --data "${TEST:-data/test/corpus}/labels.csv" --output "$runs/board" "$@"; }
 tested() { # On the tracks in TRACKS. Jobs with different tracks can run side by side.
+    local trained_on=()
+    for _ in {1..7}; do trained_on+=(--trained-on "the same 4,000 corpus images"); done
     score --track ${TRACKS:-raw resaved distorted} --precision bf16 \
         --model "$runs"/{npr,ferretnet,cnnspot,univfd,rine,paper,ours} \
-        --name NPR FerretNet-S CNNSpot UnivFD RINE "FIND, the paper's method" "our recipe"
+        --name NPR FerretNet-S CNNSpot UnivFD RINE "FIND, the paper's method" "find-hf's recipe" "${trained_on[@]}"
 }
 stored() {
     find-bench pack "$runs/board" --output benchmark/results/corpus.parquet

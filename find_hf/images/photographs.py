@@ -1,6 +1,8 @@
 """Example images: the two photographs that scikit-learn ships, and a copy of each that a diffusion decoder drew."""
 
+from importlib.metadata import distribution
 from importlib.resources import files
+from pathlib import Path
 
 NAMES = ("china", "flower")
 CREDITS = (
@@ -11,7 +13,8 @@ CREDITS = (
 
 
 def photograph(name: str) -> bytes:
-    return (files("sklearn.datasets.images") / f"{name}.jpg").read_bytes()
+    """Found without importing scikit-learn, which takes a second."""
+    return Path(str(distribution("scikit-learn").locate_file(f"sklearn/datasets/images/{name}.jpg"))).read_bytes()
 
 
 def example_files() -> dict[str, bytes]:

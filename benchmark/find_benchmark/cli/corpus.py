@@ -34,7 +34,7 @@ def corpus(
 def sample(
     output: Annotated[Path, typer.Argument(help="The folder for sample/ and photos/.")], source: Source = SERVER
 ) -> None:
-    """Download the sample behind the docs' figures (157 MB, for research use only) and check its hashes."""
+    """Download a small set with generators of 2022 (157 MB, for research use only) and check its hashes."""
     from ..sample import rebuild
 
     _finish(rebuild(output, source), output)
