@@ -24,7 +24,7 @@ def seen(monkeypatch):
 
 
 def fit(method, data, output, **settings):
-    recipe = get_method(method).recipe("quick", {"model": SMALL, "batch_size": 4} | settings)
+    recipe = get_method(method).recipe("quick", {"model": SMALL, "batch_size": 4, "feature_draws": 1} | settings)
     train(Job(method, recipe, open_data(data)), output, Hardware(workers=0, trackers=(), precision="fp32"))
     return output
 
