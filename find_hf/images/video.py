@@ -42,7 +42,7 @@ def open_video(file: IO[bytes]) -> Iterator["Video"]:
     file.seek(0)
     options = _CLOSED | {"max_pixels": str(_most_pixels())}
     with _faults():
-        container = av.open(file, "r", format, options, metadata_errors="replace", io_open=_refuse)
+        container = av.open(file, "r", format, options, io_open=_refuse)
     with container:
         with _faults():
             video = Video(container)

@@ -136,6 +136,8 @@ def test_a_videos_declarations_are_read():
     middle = signed.index(b"mdat") + 2000
     assert declared(signed[:middle] + b"changed" + signed[middle + 7 :]).intact is False
     assert declared(video(PICTURES[:1], "matroska", tags={"AIGC": '{"Label": "1"}'})).declares == "generated"
+    in_latin_1 = video(PICTURES[:1], "matroska", tags={"AIGC": '{"Label": "1"}', "title": "QQQ"})
+    assert declared(in_latin_1.replace(b"QQQ", "été".encode("latin-1"))).declares == "generated"
     xmp = f'<rdf:Description DigitalSourceType="{created["digitalSourceType"]}"/>'.encode()
     box = struct.pack(">I", 24 + len(xmp)) + b"uuid" + bytes.fromhex("be7acfcb97a942e89c71999491e3afac") + xmp
     assert declared(CLIPS["mp4"] + box).source == "IPTC"
