@@ -2,6 +2,7 @@
 
 import logging
 import re
+from functools import reduce
 from typing import Annotated, Any, Literal
 
 import torch
@@ -46,7 +47,14 @@ def median_residual(images: torch.Tensor) -> torch.Tensor:
     padded = F.pad(images, (1, 1, 1, 1))
     window = [padded[..., top : top + height, left : left + width] for top in range(3) for left in range(3)]
     window[4] = torch.zeros_like(images)
-    return images - torch.stack(window, dim=-1).median(-1).values
+    # Quicker than torch.median: once each row is sorted, only three of the nine values can be the median.
+    lows, middles, highs = zip(*(_sorted(*window[start : start + 3]) for start in (0, 3, 6)), strict=True)
+    return images - _sorted(reduce(torch.maximum, lows), _sorted(*middles)[1], reduce(torch.minimum, highs))[1]
+
+
+def _sorted(first: torch.Tensor, second: torch.Tensor, third: torch.Tensor) -> tuple[torch.Tensor, ...]:
+    low, high = torch.minimum(first, second), torch.maximum(first, second)
+    return torch.minimum(low, third), third.clamp(low, high), torch.maximum(high, third)
 
 
 class FerretBlock(nn.Module):

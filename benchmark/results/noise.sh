@@ -10,7 +10,7 @@ mkdir -p "$runs"
 for seed in ${@:-0 1}; do
     for kinds in '["real"]' '[]'; do
         find-bench run --data "$runs/families.csv" --output "$runs" --train-on "${families[@]}" --seed "$seed" \
-            --method find --recipe quick --backbone clip-rn50 --set "noise.kinds=$kinds" \
+            --method find --recipe quick --epochs 2 --backbone clip-rn50 --set "noise.kinds=$kinds" \
             --train-track matched --track matched --precision bf16
     done
 done
