@@ -69,7 +69,7 @@ class _Tiff(TiffImagePlugin.TiffImageFile):
             ) from error
 
     def load_prepare(self) -> None:
-        if self._im is None and self._tile_size:
+        if self._im is None:
             self.im = Image.new(self.mode, self._tile_size).im
         super().load_prepare()
 

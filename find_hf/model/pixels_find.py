@@ -19,7 +19,7 @@ _UPRIGHT = {
 _INVISIBLE = "wholly transparent"
 # A greyscale or CMYK profile describes the values that were stored, so those are kept beside their plain conversion.
 _PROFILE, _STORED = "icc_profile", "profile and stored values"
-# Pillow stretches 2-bit and 4-bit greyscale to 8 bits, but not the value that a PNG declares transparent.
+# Pillow stretches 2-bit and 4-bit greyscale to 8 bits, but before 13.1 not the value that a PNG declares transparent.
 _STRETCH = {"L;2": 85, "L;4": 17}
 
 
@@ -114,7 +114,7 @@ def _load_with_alpha(image: Image.Image) -> Image.Image | None:
     has_key = isinstance(image.info.get("transparency"), int | tuple)
     if has_key and stored_as == "RGB;16B":
         _apply_deep_key(image)
-    if has_key and stored_as in _STRETCH:
+    if has_key and stored_as in _STRETCH and image.info["transparency"] < _STRETCH[stored_as]:
         image.info["transparency"] *= _STRETCH[stored_as]
     image.load()
     if isinstance(image.info.get("transparency"), str):  # A PNG's text entry of that name.

@@ -19,7 +19,8 @@ def video(frames, format="mp4", rate=1, keys=12, turn=None, tags=None, sound=0, 
         audio = sound and container.add_stream("libopus", 8000, layout="mono")
         if frames:
             stream = container.add_stream(CODECS[format], Fraction(rate), {"sc_threshold": "0", "crf": "12"})
-            (stream.width, stream.height), stream.gop_size, stream.bit_rate = frames[0].size, keys, 10**6
+            codec = stream.codec_context
+            (codec.width, codec.height), codec.gop_size, codec.bit_rate = frames[0].size, keys, 10**6
             if turn:
                 stream.set_display_rotation(turn[0], hflip=turn[1])
             for frame in [*map(av.VideoFrame.from_image, frames), None]:

@@ -72,7 +72,6 @@ class Track:
                 image = self.change(image)
             if self.grain:
                 image = add_grain(image, self.grain, derive_seed(row["id"]))
-            image = image.copy()  # An open WebP file cannot do without its `info`.
             image.info = {}  # No metadata may tell the classes apart.
             if self.quality and max(image.size) > _JPEG_SIDE:
                 raise ImageError(f"this track makes a JPEG, which cannot have a side over {_JPEG_SIDE:,} pixels")
