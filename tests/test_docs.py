@@ -50,6 +50,15 @@ def test_each_row_of_results_is_printed_by_a_command_on_that_page(printed):
     assert len(rows) > 5 and [row for row in rows if row not in output] == []
 
 
+def test_one_command_makes_a_static_space_of_the_board(printed, hub, monkeypatch):
+    monkeypatch.setenv("HF_TOKEN", TOKEN)
+    (call,) = commands("docs/results.md", "push")
+    printed([[word.replace("OWNER", "user") for word in call]])
+    space = hub.repos["space", "user/board-page"]
+    page = space.files["index.html"].decode()
+    assert space.sdk == "static" and all(name in page for name in ("UnivFD", "CNNSpot", "the same 4,000 corpus images"))
+
+
 def test_the_model_card_is_current(printed, tmp_path):
     def files(root):
         return {path.relative_to(root): path.read_text(encoding="utf-8") for path in root.rglob("*") if path.is_file()}

@@ -8,7 +8,7 @@ pack() { find-bench pack "$runs/$1" --output "benchmark/results/$1.parquet"; }
 
 corpus() {
     run corpus "$test/labels.csv" --track raw resaved distorted --precision fp32 --model default fast
-    run corpus "$test/labels.csv" --track raw resaved distorted --precision int8 --model large
+    run corpus "$test/labels.csv" --track raw distorted --precision int8 --model large
     pack corpus
     python benchmark/results/figures.py
 }

@@ -18,12 +18,6 @@ def speed_tables(record: Record) -> Iterator[Table]:
         yield from _interfaces(rows, record["setup"])
     if measured := record.get("service"):
         yield _service(measured, record["setup"])
-    if commands := record.get("commands"):
-        (few, many), cells = record["sizes"], []
-        for name, (short, long) in commands.items():
-            further = number(1000 * (long - short) / (many - few), ",.0f")
-            cells.append([Value(name), _figure(short), _figure(long), further])
-        yield Table(record["setup"], ["Command", f"{few} files, s", f"{many} files, s", "Each further file, ms"], cells)
     for key, title in (("training", "A training step"), ("harness", "An evaluation"), ("workers", "Decoding")):
         if rates := record.get(key):
             first = median(next(iter(rates.values())))

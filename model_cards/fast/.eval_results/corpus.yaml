@@ -20,6 +20,26 @@
   notes: corpus, raw (not official GenImage)
 - dataset:
     id: corpus
+    task_id: finished_resaved_balanced_accuracy
+  value: 75.55
+  notes: corpus, resaved (not official GenImage)
+- dataset:
+    id: corpus
+    task_id: finished_resaved_real_accuracy
+  value: 97.41
+  notes: corpus, resaved (not official GenImage)
+- dataset:
+    id: corpus
+    task_id: finished_resaved_generated_accuracy
+  value: 53.69
+  notes: corpus, resaved (not official GenImage)
+- dataset:
+    id: corpus
+    task_id: finished_resaved_auc
+  value: 91.16
+  notes: corpus, resaved (not official GenImage)
+- dataset:
+    id: corpus
     task_id: finished_distorted_balanced_accuracy
   value: 72.55
   notes: corpus, distorted (not official GenImage)
