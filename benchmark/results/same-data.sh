@@ -8,7 +8,7 @@ mkdir -p "$runs"
 [ -f "$data" ] || python benchmark/results/experiment_data.py "${CORPUS:-data/corpus}" same-data > "$data"
 source benchmark/results/recipe.sh
 
-train() { find-hf train --data "$data" --output "$runs/$1" "${@:2}"; }
+train() { [ -f "$runs/$1/config.json" ] || find-hf train --data "$data" --output "$runs/$1" "${@:2}"; }
 # A method's own augmentation and optimiser, with small batches and a schedule that ends within our budget.
 rival() { train "$1" --method "$1" --recipe paper --set={batch_size=16,optimizer.{schedule=cosine,stop_lr=0}} "${@:2}"; }
 from_scratch() { rival "$@" --set optimizer.lr=1e-3 --channels-last; }
